@@ -1,0 +1,93 @@
+"""Seeded inputs. At scale 1 each is about 300 MB."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+LETTERS = np.array(list("abcdefghijklmnopqrstuvwxyz" * 4 + "éèà"))
+
+
+def _parts(total, step=1_000_000):
+    return [min(step, total - start) for start in range(0, total, step)]
+
+
+def _label(prefix, numbers, digits):
+    return prefix + pl.Series(numbers).cast(pl.String).str.zfill(digits)
+
+
+def words(file, rng, scale):
+    """48 M words, 200 k distinct, Zipf-distributed, some with accents or a capital."""
+    vocabulary = {}
+    while len(vocabulary) < 200_000:
+        longest = 4 if len(vocabulary) < 100 else 9
+        vocabulary["".join(rng.choice(LETTERS, rng.integers(2, longest + 1)))] = None
+    spelled = pl.Series([*vocabulary, *(word.capitalize() for word in vocabulary)])
+    weights = 1 / np.arange(1, len(vocabulary) + 1)
+    for lines in _parts(int(4_000_000 * scale), 250_000):
+        picks = rng.choice(len(vocabulary), (12, lines), p=weights / weights.sum())
+        picks[0] += len(vocabulary)
+        table = pl.DataFrame({str(place): spelled.gather(column) for place, column in enumerate(picks)})
+        table.write_csv(file, include_header=False, separator=" ")
+
+
+def _sales(file, rng, scale, hot):
+    done = 0
+    for rows in _parts(int(8_000_000 * scale)):
+        stores = np.where(rng.random(rows) < hot, 42, rng.integers(0, 5000, rows))
+        table = {
+            "id": np.arange(done, done + rows),
+            "day": np.datetime64("2026-01-01") + rng.integers(0, 365, rows),
+            "store": _label("s", stores, 4),
+            "product": _label("p", rng.integers(0, 20_000, rows), 5),
+            "quantity": rng.integers(1, 10, rows),
+            "amount": rng.integers(100, 20_000, rows) / 100,
+        }
+        pl.DataFrame(table).write_csv(file, include_header=not done, float_precision=2)
+        done += rows
+
+
+def sales(file, rng, scale):
+    """8 M rows of 6 columns, over 5 k stores."""
+    _sales(file, rng, scale, hot=0)
+
+
+def skewed_sales(file, rng, scale):
+    """The same, with 64% of the rows in one store."""
+    _sales(file, rng, scale, hot=0.64)
+
+
+def events(file, rng, scale):
+    """4 M events of about 795 k users, over one day."""
+    for rows in _parts(int(4_000_000 * scale)):
+        table = {
+            "user": _label("u", rng.integers(0, max(2, int(800_000 * scale)), rows), 6),
+            "time": 1_767_225_600 + rng.integers(0, 86_400, rows),
+            "page": _label("/products/", rng.integers(0, 5000, rows), 4),
+            "ms": rng.integers(5, 2000, rows),
+        }
+        pl.DataFrame(table).write_ndjson(file)
+
+
+def lines(file, rng, scale):
+    """3 M lines of 100 bytes: a random key of 10 characters, a serial number and filler."""
+    done = 0
+    for rows in _parts(int(3_000_000 * scale)):
+        table = np.empty((rows, 100), np.uint8)
+        table[:, :10] = rng.integers(48, 123, (rows, 10))
+        table[:, 10:20] = 48 + np.arange(done, done + rows)[:, None] // 10 ** np.arange(9, -1, -1) % 10
+        table[:, 20:] = np.repeat(rng.integers(65, 91, (rows, 20), np.uint8), 4, axis=1)
+        table[:, 99] = ord("\n")
+        file.write(table.tobytes())
+        done += rows
+
+
+def make(folder: Path, maker, suffix: str, scale: float, seed: int) -> Path:
+    """The input's path. It is made once."""
+    path = folder / f"{maker.__name__}-{scale:g}-{seed}{suffix}"
+    if not path.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        with open(partial := path.with_suffix(".partial"), "wb") as file:
+            maker(file, np.random.default_rng(seed), scale)
+        partial.rename(path)
+    return path

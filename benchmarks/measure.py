@@ -1,0 +1,49 @@
+"""Times a command, and follows the memory of its whole process tree."""
+
+import os
+import subprocess
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+import psutil
+
+
+class Measure(NamedTuple):
+    seconds: float
+    peak: int
+
+
+def _resident(root):
+    total = 0
+    with suppress(psutil.Error):
+        for process in [root, *root.children(recursive=True)]:
+            with suppress(psutil.Error):
+                total += process.memory_info().rss
+    return total
+
+
+def measure(command, **variables):
+    """The peak is the largest sum of resident sizes, sampled twenty times a second."""
+    peak, ended = 0, threading.Event()
+
+    def watch(root):
+        nonlocal peak
+        while not ended.wait(0.05):
+            peak = max(peak, _resident(root))
+
+    with tempfile.TemporaryFile() as log:
+        began = time.perf_counter()
+        process = psutil.Popen(
+            list(map(str, command)), stdout=log, stderr=subprocess.STDOUT, env=os.environ | variables
+        )
+        threading.Thread(target=watch, args=(process,), daemon=True).start()
+        code = os.waitpid(process.pid, 0)[1]
+        seconds = time.perf_counter() - began
+        ended.set()
+        if code:
+            log.seek(0)
+            raise SystemExit(f"{command} failed:\n{log.read().decode(errors='replace')[-3000:]}")
+    return Measure(seconds, peak)

@@ -1,0 +1,99 @@
+"""Runs the five jobs in every contender, checks that the answers agree, and prints the figures."""
+
+import argparse
+import hashlib
+import math
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+import inputs
+from measure import measure
+
+HERE = Path(__file__).parent
+JOBS = {
+    "wordcount": (inputs.words, ".txt"),
+    "mean": (inputs.sales, ".csv"),
+    "median": (inputs.skewed_sales, ".csv"),
+    "sessions": (inputs.events, ".jsonl"),
+    "sort": (inputs.lines, ".txt"),
+}
+CONTENDERS = ["mapfold", "mapfold-cli", "pyspark", "dask", "dask-groupby", "loop", "polars", "duckdb"]
+
+
+def command(contender, job, source, output):
+    """None if the contender cannot run the job."""
+    engine, _, variant = contender.partition("-")
+    script = HERE / "contenders" / f"with_{engine}.py"
+    if variant == "cli":
+        return [sys.executable, "-m", "mapfold", "run", script, job, source, "-o", output]
+    name = f"{job}_{variant}" if variant else job
+    return [sys.executable, script, name, source, output] if f"def {name}(" in script.read_text() else None
+
+
+def output_lines(output):
+    for path in sorted(output.glob("part-*")) if output.is_dir() else [output]:
+        with open(path, "rb") as file:
+            yield from file
+
+
+def answer(job, output):
+    """For a sort, digests of the keys in order and of the lines in any order; otherwise each key's number."""
+    if job != "sort":
+        return {key: float(value) for key, value in (line.rsplit(b"\t", 1) for line in output_lines(output))}
+    keys, content = hashlib.md5(), 0
+    for line in output_lines(output):
+        keys.update(line[:10])
+        content += hash(line)
+    return {(keys.digest(), content): 0}
+
+
+def agree(left, right):
+    return left.keys() == right.keys() and all(
+        math.isclose(left[key], right[key], rel_tol=1e-9) for key in left
+    )
+
+
+def race(job, source, contenders, rounds):
+    """Contenders take turns, so that a slow spell of the machine falls on them all."""
+    measures, expected = {}, None
+    for turn in range(rounds):
+        for contender in contenders:
+            with tempfile.TemporaryDirectory(dir=source.parent) as folder:
+                output = Path(folder, "output")
+                if words := command(contender, job, source, output):
+                    measures.setdefault(contender, []).append(measure(words))
+                    if not turn:
+                        found = answer(job, output)
+                        if not agree(expected := expected or found, found):
+                            raise SystemExit(f"{contender} and {contenders[0]} disagree on {job}")
+    return measures
+
+
+def show(job, source, measures):
+    first = next(iter(measures))
+    print(f"\n{job}, {source.stat().st_size / 1e6:.0f} MB: the answers agree")
+    print(f"  {'':20}{'seconds':>8}{'peak MB':>9}  time over {first}")
+    for contender, runs in measures.items():
+        ratio = statistics.median(run.seconds / own.seconds for run, own in zip(runs, measures[first]))
+        seconds, peak = statistics.median(run.seconds for run in runs), max(run.peak for run in runs)
+        print(f"  {contender:20}{seconds:8.2f}{peak / 2**20:9.0f}{ratio:8.2f}", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
+    parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=CONTENDERS)
+    parser.add_argument("--scale", type=float, default=1, help="1 is about 300 MB for each job")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--data", type=Path, default=HERE / "data", help="where inputs are kept")
+    options = parser.parse_args()
+    for job in options.jobs:
+        source = inputs.make(options.data.absolute(), *JOBS[job], options.scale, options.seed)
+        show(job, source, race(job, source, options.contenders, options.rounds))
+
+
+if __name__ == "__main__":
+    main()

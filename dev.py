@@ -1,0 +1,52 @@
+"""Runs mapfold from this clone, in a virtual environment that it sets up on first use.
+
+python3 dev.py mapfold ARGUMENTS    the mapfold command
+python3 dev.py test [ARGUMENTS]     the tests
+python3 dev.py lint                 ruff and mypy
+python3 dev.py bench [ARGUMENTS]    the benchmark; PySpark needs Java 17 or later
+"""
+
+import hashlib
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+VENV = ROOT / ".venv"
+PYTHON = str(VENV / "bin" / "python")
+
+
+def install(extra):
+    """Install the project with this extra, unless that was done for the present pyproject.toml."""
+    digest = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + bytes(ROOT)).hexdigest()
+    stamp = VENV / f"installed-{extra or 'base'}"
+    if not (stamp.exists() and stamp.read_text() == digest):
+        print(f"Installing into {VENV} ...", file=sys.stderr)
+        if not (VENV / "bin" / "pip").exists():
+            venv.create(VENV, with_pip=True, symlinks=True)
+        target = f".[{extra}]" if extra else "."
+        subprocess.run(
+            [PYTHON, "-m", "pip", "install", "-q", "-e", target], cwd=ROOT, stdout=sys.stderr, check=True
+        )
+        stamp.write_text(digest)
+
+
+def main(command="", *arguments):
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit("mapfold needs Python 3.11 or later.")
+    if command not in ("mapfold", "test", "lint", "bench"):
+        sys.exit(__doc__)
+    install("" if command == "mapfold" else command)
+    if command != "mapfold":
+        os.chdir(ROOT)
+    if command == "lint":
+        checks = (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"])
+        sys.exit(max(subprocess.run([PYTHON, "-m", *check]).returncode for check in checks))
+    start = {"mapfold": ["-m", "mapfold"], "test": ["-m", "pytest"], "bench": ["benchmarks/run.py"]}[command]
+    os.execv(PYTHON, [PYTHON, *start, *arguments])
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,1 @@
+"""Aggregates, and the folds that run them a column at a time."""

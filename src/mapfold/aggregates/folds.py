@@ -1,0 +1,255 @@
+"""Runs an aggregate over columns of grouped values."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from mapfold.aggregates.base import Aggregate, Builtin, field_of
+from mapfold.columns import buffers, ordering, packing
+from mapfold.columns.blocks import BlockFile
+from mapfold.columns.ordering import Grouping
+from mapfold.columns.row import Row, find_name
+from mapfold.errors import BadRecord, describe
+
+NOTHING = ...  # the field of an aggregate that does not look at its values
+
+
+class Fold:
+    """An aggregate's own methods, applied group by group. Subclasses do the same faster.
+
+    The first four methods give a column with a row for each group. The rest carry one state through
+    a key whose values do not come all at once. A `BadRecord` has the row at fault as its index.
+    """
+
+    field: Any = None
+    shrinks = True
+
+    def __init__(self, aggregate: Aggregate) -> None:
+        self.aggregate = aggregate
+
+    def fold(self, values: pa.Array, by: Grouping) -> pa.Array:
+        """States from values."""
+        return each_group(values, by, self._add_all)
+
+    def merge(self, states: pa.Array, by: Grouping, /) -> pa.Array:
+        """States from states."""
+        return each_group(states, by, functools.partial(functools.reduce, self.aggregate.merge))
+
+    def finish(self, states: pa.Array) -> pa.Array:
+        """Results from states."""
+        return each_value(states, self.aggregate.finish)
+
+    def results(self, values: pa.Array, by: Grouping) -> pa.Array:
+        """Results from values, without any merge."""
+        return each_group(values, by, lambda group: self.aggregate.finish(self._add_all(group)))
+
+    def _add_all(self, values: Iterator[Any]) -> Any:
+        return functools.reduce(self.aggregate.add, values, self.aggregate.start())
+
+    def start(self) -> Any:
+        return self.aggregate.start()
+
+    def carried(self, states: pa.Array) -> Any:
+        """The one state of a column, in the form that is carried."""
+        return packing.value_at(states, 0)
+
+    def absorb(self, state: Any, values: pa.Array, scratch: BlockFile) -> Any:
+        return functools.reduce(self.aggregate.add, packing.iterate(values), state)
+
+    def join(self, left: Any, right: Any) -> Any:
+        return self.aggregate.merge(left, right)
+
+    def result(self, state: Any) -> Any:
+        return self.aggregate.finish(state)
+
+    def select(self, values: pa.Array) -> pa.Array:
+        """The part of the values that the other methods take, checked."""
+        column = project(values, self.field)
+        self.check(column)
+        return column
+
+    def check(self, column: pa.Array) -> None:
+        """Raise BadRecord for the first value of a type that the aggregate cannot take."""
+
+
+class PairwiseFold(Fold):
+    """An associative `fn(a, b)`. A state is a value, boxed in a list when it is carried."""
+
+    def __init__(self, function: Callable[[Any, Any], Any]) -> None:
+        self.function = function
+
+    def fold(self, values: pa.Array, by: Grouping) -> pa.Array:
+        return each_group(values, by, functools.partial(functools.reduce, self.function))
+
+    merge = results = fold
+
+    def finish(self, states: pa.Array) -> pa.Array:
+        return states
+
+    def start(self) -> list[Any]:
+        return []
+
+    def carried(self, states: pa.Array) -> list[Any]:
+        return packing.unpack(states)
+
+    def absorb(self, state: list[Any], values: pa.Array, scratch: BlockFile) -> list[Any]:
+        return [functools.reduce(self.function, packing.iterate(values), *state)]
+
+    def join(self, left: list[Any], right: list[Any]) -> list[Any]:
+        return [functools.reduce(self.function, left + right)]
+
+    def result(self, state: list[Any]) -> Any:
+        if not state:
+            raise BadRecord("There are no records to reduce. An aggregate such as mf.Sum() allows that.")
+        return state[0]
+
+
+class BuiltinFold(Fold):
+    """A built-in aggregate: its kernels where they apply, and its own methods elsewhere."""
+
+    aggregate: Builtin
+
+    def __init__(self, aggregate: Builtin, field: Any) -> None:
+        super().__init__(aggregate)
+        self.field, self.shrinks = field, aggregate.shrinks
+
+    def check(self, column: pa.Array) -> None:
+        if object in self.aggregate.takes:
+            return
+        seen = column if column.type == packing.PICKLED else column[: _first_valid(column) + 1]
+        for row, value in enumerate(packing.iterate(seen)):
+            if value is not None:
+                try:
+                    self.aggregate.check(value)
+                except BadRecord as error:
+                    raise BadRecord(str(error), row) from None
+
+    def fold(self, values: pa.Array, by: Grouping) -> pa.Array:
+        present = by.present(values) if self.aggregate.skips_none else (values, by)
+        states = self.aggregate.fold_kernel(*present)
+        return super().fold(values, by) if states is None else states
+
+    def merge(self, states: pa.Array, by: Grouping) -> pa.Array:
+        merged = self.aggregate.merge_kernel(states, by)
+        return super().merge(states, by) if merged is None else merged
+
+    def finish(self, states: pa.Array) -> pa.Array:
+        results = self.aggregate.finish_kernel(states)
+        return super().finish(states) if results is None else results
+
+    def results(self, values: pa.Array, by: Grouping) -> pa.Array:
+        return self.finish(self.fold(values, by))
+
+    def _add_all(self, values: Iterator[Any]) -> Any:
+        if self.aggregate.skips_none:
+            values = (value for value in values if value is not None)
+        return functools.reduce(self.aggregate.step, values, self.aggregate.start())
+
+    def absorb(self, state: Any, values: pa.Array, scratch: BlockFile) -> Any:
+        return self.join(state, self.carried(self.fold(values, ordering.whole(values))))
+
+
+class DictFold(Fold):
+    """Several aggregates in one pass. A state is a tuple of theirs, and a field is selected once."""
+
+    def __init__(self, folds: Mapping[Any, Fold]) -> None:
+        self.names, self.folds = list(folds), list(folds.values())
+        self.shrinks = all(fold.shrinks for fold in self.folds)
+        self.fields = list(dict.fromkeys(fold.field for fold in self.folds))
+
+    def _inputs(self, selected: pa.Array) -> Iterator[tuple[Fold, pa.Array]]:
+        return ((fold, selected.field(self.fields.index(fold.field))) for fold in self.folds)
+
+    def _dicts(self, columns: list[pa.Array]) -> pa.Array:
+        if all(type(name) is str and name.isprintable() for name in self.names):
+            return packing.struct_of(dict, self.names, columns)
+        return packing.pack([dict(zip(self.names, row)) for row in zip(*map(packing.unpack, columns))])
+
+    def select(self, values: pa.Array) -> pa.Array:
+        selected = packing.tuples(*(project(values, field) for field in self.fields))
+        for fold, column in self._inputs(selected):
+            fold.check(column)
+        return selected
+
+    def fold(self, values: pa.Array, by: Grouping) -> pa.Array:
+        return packing.tuples(*(fold.fold(column, by) for fold, column in self._inputs(values)))
+
+    def merge(self, states: pa.Array, by: Grouping) -> pa.Array:
+        return packing.tuples(*(fold.merge(part, by) for fold, part in zip(self.folds, states.flatten())))
+
+    def finish(self, states: pa.Array) -> pa.Array:
+        return self._dicts([fold.finish(part) for fold, part in zip(self.folds, states.flatten())])
+
+    def results(self, values: pa.Array, by: Grouping) -> pa.Array:
+        return self._dicts([fold.results(column, by) for fold, column in self._inputs(values)])
+
+    def start(self) -> list[Any]:
+        return [fold.start() for fold in self.folds]
+
+    def carried(self, states: pa.Array) -> list[Any]:
+        return [fold.carried(part) for fold, part in zip(self.folds, states.flatten())]
+
+    def absorb(self, state: list[Any], values: pa.Array, scratch: BlockFile) -> list[Any]:
+        return [
+            fold.absorb(part, column, scratch) for part, (fold, column) in zip(state, self._inputs(values))
+        ]
+
+    def join(self, left: list[Any], right: list[Any]) -> list[Any]:
+        return [fold.join(*parts) for fold, *parts in zip(self.folds, left, right)]
+
+    def result(self, state: list[Any]) -> dict[Any, Any]:
+        return {name: fold.result(part) for name, fold, part in zip(self.names, self.folds, state)}
+
+
+def _first_valid(column: pa.Array) -> int:
+    return int(buffers.valid_rows(column).argmax()) if column.null_count else 0
+
+
+def project(values: pa.Array, field: Any) -> pa.Array:
+    """The column of one field of the values."""
+    if field is None:
+        return values
+    if field is NOTHING:
+        return pa.nulls(len(values))
+    shape = packing.shape_of(values)
+    if shape is not None:
+        names = packing.names_of(values)
+        name = find_name(field, names) if shape is Row else field
+        if shape is tuple and type(field) is int and -len(names) <= field < len(names):
+            return values.field(field % len(names))
+        if shape is not tuple and name in names:
+            return values.field(names.index(name))
+    return each_value(values, lambda value: field_of(value, field))
+
+
+def each_value(column: pa.Array, function: Callable[[Any], Any]) -> pa.Array:
+    """The column of `function(value)`."""
+    packed: list[pa.Array] = []
+    for piece in packing.pieces(column):
+        results: list[Any] = []
+        try:
+            results.extend(packing.freeze(function(value)) for value in packing.unpack(piece))
+        except Exception as error:
+            raise BadRecord(describe(error), sum(map(len, packed)) + len(results)) from error
+        packed.append(packing.pack(results))
+    return packing.concat(packed)
+
+
+def each_group(column: pa.Array, by: Grouping, function: Callable[[Iterator[Any]], Any]) -> pa.Array:
+    """The column of `function(values)`, which must read all the values of its group."""
+    packed: list[pa.Array] = []
+    results: list[Any] = []
+    freeze = packing.freeze
+    for number, group in enumerate(by.each(column)):
+        try:
+            results.append(freeze(function(group)))
+        except Exception as error:
+            place = max(0, int(np.sum(by.counts[: number + 1])) - sum(1 for _ in group) - 1)
+            raise BadRecord(describe(error), place if by.together else int(by.order[place])) from error
+        if len(results) == 4096:
+            packed.append(packing.pack(results))
+            results = []
+    return packing.concat([*packed, packing.pack(results)])

@@ -1,0 +1,183 @@
+"""Aggregates whose state is a number or two."""
+
+from collections.abc import Hashable
+from typing import Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+
+from mapfold.aggregates.base import AMOUNTS, Builtin, plain
+from mapfold.columns import buffers, ordering, packing
+from mapfold.columns.buffers import BOOL, FLOAT, INT, Vector
+from mapfold.columns.ordering import Grouping
+
+
+def magnitude(integers: Vector) -> int:
+    return max(-int(integers.min(initial=0)), int(integers.max(initial=0)))
+
+
+def sum_groups(values: pa.Array, by: Grouping) -> pa.Array | None:
+    """The sum for each group, null where it has no values. None if the sums could wrap."""
+    if values.type not in (INT, FLOAT, BOOL):
+        return None
+    values, by = by.present(values)
+    numbers = buffers.to_numpy(values)
+    if values.type != FLOAT:
+        numbers = numbers.astype(np.int64, copy=False)
+        if magnitude(numbers) * int(by.counts.max(initial=0)) >= 2**63:
+            return None
+    sums = np.zeros(by.size, numbers.dtype)
+    with np.errstate(all="ignore"):
+        np.add.at(sums, by.codes, numbers)
+    return buffers.from_numpy(sums, by.counts > 0)
+
+
+def _plus(left: Any, right: Any) -> Any:
+    return right if left is None else left if right is None else left + right
+
+
+def _addend(value: Any) -> Any:
+    """The value as `0 + value` would give it, for any type that can be summed."""
+    value = plain(value)
+    return 0 + value if isinstance(value, bool | float) else value
+
+
+class Sum(Builtin):
+    """The sum, or 0. Takes numbers, timedeltas and NumPy arrays.
+
+    The state is one running total. Integers are exact at any size; a float sum is within 1e-9 times
+    the sum of the magnitudes.
+    """
+
+    takes = (*AMOUNTS, np.ndarray)
+
+    def start(self) -> Any:
+        return None
+
+    def step(self, state: Any, value: Any) -> Any:
+        return _plus(state, _addend(value))
+
+    def merge(self, left: Any, right: Any) -> Any:
+        return _plus(left, right)
+
+    def finish(self, state: Any) -> Any:
+        return 0 if state is None else state
+
+    def fold_kernel(self, values: pa.Array, by: Grouping) -> pa.Array | None:
+        return sum_groups(values, by)
+
+    merge_kernel = fold_kernel
+
+    def finish_kernel(self, states: pa.Array) -> pa.Array | None:
+        return None if states.null_count else states
+
+
+class Count(Builtin):
+    """The number of values or, given a field, of those where it is not None. The state is one exact int."""
+
+    def __init__(self, field: Hashable = None) -> None:
+        super().__init__(field)
+        self.skips_none = field is not None
+
+    def start(self) -> int:
+        return 0
+
+    def step(self, state: int, value: Any) -> int:
+        return state + 1
+
+    def merge(self, left: int, right: int) -> int:
+        return left + right
+
+    def fold_kernel(self, values: pa.Array, by: Grouping) -> pa.Array:
+        return buffers.from_numpy(by.counts)
+
+    def merge_kernel(self, states: pa.Array, by: Grouping) -> pa.Array | None:
+        return sum_groups(states, by)
+
+    def finish_kernel(self, states: pa.Array) -> pa.Array:
+        return states
+
+
+class Mean(Builtin):
+    """The arithmetic mean, or None. The state is (sum, count), with the accuracy of `Sum`."""
+
+    takes = Sum.takes
+
+    def start(self) -> tuple[Any, int]:
+        return None, 0
+
+    def step(self, state: Any, value: Any) -> tuple[Any, int]:
+        return _plus(state[0], _addend(value)), state[1] + 1
+
+    def merge(self, left: Any, right: Any) -> tuple[Any, int]:
+        return _plus(left[0], right[0]), left[1] + right[1]
+
+    def finish(self, state: Any) -> Any:
+        return state[0] / state[1] if state[1] else None
+
+    def fold_kernel(self, values: pa.Array, by: Grouping) -> pa.Array | None:
+        sums = sum_groups(values, by)
+        return None if sums is None else packing.tuples(sums, buffers.from_numpy(by.counts))
+
+    def merge_kernel(self, states: pa.Array, by: Grouping) -> pa.Array | None:
+        sums = sum_groups(states.field(0), by)
+        return None if sums is None else packing.tuples(sums, sum_groups(states.field(1), by))
+
+    def finish_kernel(self, states: pa.Array) -> pa.Array | None:
+        if states.field(0).type not in (INT, FLOAT):
+            return None
+        sums, counts = map(buffers.to_numpy, states.flatten())
+        if sums.dtype != float and magnitude(sums) > 2**53:
+            return None
+        return buffers.from_numpy(sums / np.maximum(counts, 1), counts > 0)
+
+
+class _Extreme(Builtin):
+    _pick: ClassVar[Any]
+    _ufunc: ClassVar[np.ufunc]
+
+    def start(self) -> Any:
+        return None
+
+    def step(self, state: Any, value: Any) -> Any:
+        if value is None or state != state:
+            return state
+        return value if state is None or value != value else self._pick(state, value)
+
+    def merge(self, left: Any, right: Any) -> Any:
+        return self.step(left, right)
+
+    def fold_kernel(self, values: pa.Array, by: Grouping) -> pa.Array | None:
+        if pa.types.is_struct(values.type):
+            return None
+        values, by = by.present(values)
+        if not len(values):
+            return pa.nulls(by.size)
+        numeric = values.type in (INT, FLOAT)
+        scores = buffers.to_numpy(values) if numeric else ordering.rank(values).codes
+        rows = by.firsts.copy()
+        best = scores[rows]
+        with np.errstate(invalid="ignore"):
+            self._ufunc.at(best, by.codes, scores)
+        if numeric and (values.type == INT or best.all()):  # 0.0 and -0.0 tie, and the first must win
+            return buffers.from_numpy(best, by.counts > 0)
+        winners = np.flatnonzero((scores == best[by.codes]) | (scores != scores))[::-1]
+        rows[by.codes[winners]] = winners
+        return buffers.take(values, rows, by.counts > 0)
+
+    merge_kernel = fold_kernel
+
+    def finish_kernel(self, states: pa.Array) -> pa.Array:
+        return states
+
+
+class Min(_Extreme):
+    """The least value as `min` finds it, NaN if there is one, or None. The state is that value."""
+
+    _pick, _ufunc = min, np.minimum
+
+
+class Max(_Extreme):
+    """The greatest value as `max` finds it, NaN if there is one, or None. The state is that value."""
+
+    _pick, _ufunc = max, np.maximum

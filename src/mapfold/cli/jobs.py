@@ -1,0 +1,130 @@
+"""Loads a job file, and turns the parameters of its `job` function into options."""
+
+import datetime as dt
+import inspect
+import os
+import sys
+import types
+import typing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import click
+import cloudpickle
+
+from mapfold.cli.terminal import prints_to_stderr
+from mapfold.dataset import Dataset
+from mapfold.errors import Error, InputError, TaskError, UsageError, describe, show
+
+
+@contextmanager
+def _user_code() -> Iterator[None]:
+    try:
+        with prints_to_stderr():
+            yield
+    except Error:
+        raise
+    except Exception as error:
+        raise TaskError(describe(error)) from error
+
+
+def _decimal(text: Any) -> Decimal:
+    try:
+        return Decimal(text)
+    except ArithmeticError:
+        raise ValueError(f"{text!r} is not a number") from None
+
+
+def _parsed(kind: Any) -> Callable[[Any], Any]:
+    return lambda value: kind.fromisoformat(value) if isinstance(value, str) else value
+
+
+_TYPES: dict[Any, Any] = {
+    **{kind: kind for kind in (str, int, float, bool, Path)},
+    Decimal: _decimal,
+    dt.date: _parsed(dt.date),
+    dt.datetime: _parsed(dt.datetime),
+}
+
+
+class JobFile:
+    """A Python file that defines `job(*inputs, **options)` and returns a dataset from it."""
+
+    def __init__(self, path: str) -> None:
+        try:
+            source = Path(path).read_bytes()
+        except OSError as error:
+            raise InputError(f"Cannot read the job {path}: {error.strerror}.") from None
+        self.path = path
+        # Workers do not run the file: its functions and classes travel by value.
+        module = types.ModuleType("__job__")
+        module.__file__ = os.path.abspath(path)
+        sys.path.insert(0, os.path.dirname(module.__file__))
+        sys.modules[module.__name__] = module
+        cloudpickle.register_pickle_by_value(module)
+        with _user_code():
+            exec(compile(source, path, "exec"), vars(module))
+        self._function: Any = vars(module).get("job")
+        if not callable(self._function):
+            raise UsageError(f"{path} must define a function job(...) that returns a dataset.")
+        with _user_code():
+            self._signature = inspect.signature(self._function, eval_str=True)
+        self.help = inspect.getdoc(self._function) or module.__doc__
+
+    def _keywords(self) -> list[inspect.Parameter]:
+        return [
+            parameter
+            for parameter in self._signature.parameters.values()
+            if parameter.kind is parameter.KEYWORD_ONLY
+            or (
+                parameter.kind is parameter.POSITIONAL_OR_KEYWORD and parameter.default is not parameter.empty
+            )
+        ]
+
+    def options(self) -> list[click.Option]:
+        return [_option(parameter) for parameter in self._keywords()]
+
+    def dataset(self, inputs: Sequence[str], options: dict[str, Any]) -> Dataset:
+        """Call `job` with the inputs, and with the options that were given."""
+        try:
+            arguments = self._signature.bind(*inputs, **options)
+        except TypeError as error:
+            raise UsageError(
+                f"{self.path}: job{self._signature} cannot take these inputs: {error}."
+            ) from None
+        for name, value in arguments.arguments.items():
+            kind = _TYPES.get(self._signature.parameters[name].annotation)
+            if kind and name not in options:
+                convert = click.types.convert_type(kind)
+                arguments.arguments[name] = (
+                    tuple(map(convert, value)) if type(value) is tuple else convert(value)
+                )
+        with _user_code():
+            dataset = self._function(*arguments.args, **arguments.kwargs)
+        if not isinstance(dataset, Dataset):
+            raise UsageError(
+                f"{self.path}: job must return a dataset without running it, not {show(dataset)}."
+            )
+        return dataset
+
+
+def _option(parameter: inspect.Parameter) -> click.Option:
+    required = parameter.default is parameter.empty
+    kind = parameter.annotation if parameter.annotation is not parameter.empty else type(parameter.default)
+    if typing.get_origin(kind) in (typing.Union, types.UnionType):
+        kind = next(member for member in typing.get_args(kind) if member is not type(None))
+    many = (typing.get_origin(kind) or kind) in (list, tuple, Sequence)
+    if many:
+        kind = next(iter(typing.get_args(kind)), str)
+    flag = "--" + parameter.name.replace("_", "-")
+    choices = typing.get_args(kind) if typing.get_origin(kind) is typing.Literal else None
+    return click.Option(
+        [f"{flag}/--no-{flag[2:]}" if kind is bool else flag, parameter.name],
+        type=click.Choice(choices) if choices else _TYPES.get(kind, str),
+        multiple=many,
+        required=required,
+        help=None if required else f"Default: {parameter.default}.",
+    )

@@ -1,0 +1,84 @@
+"""Shows progress and users' text on a terminal, where escape codes must stay text."""
+
+import codecs
+import io
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import IO, Any
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def say(text: object) -> None:
+    print(printable(str(text)), file=sys.stderr)
+
+
+class _Escaping(io.BufferedWriter):
+    _decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
+
+    def write(self, data: Any) -> int:
+        return super().write(printable(self._decoder.decode(data)).encode())
+
+
+def results_stream(before_writing: Callable[[], None]) -> IO[bytes]:
+    """Standard output, also while `prints_to_stderr` is in force."""
+
+    class Raw(io.FileIO):
+        def write(self, data: Any) -> int:
+            before_writing()
+            return super().write(data)
+
+    return (_Escaping if os.isatty(1) else io.BufferedWriter)(Raw(os.dup(1), "wb", closefd=False))
+
+
+@contextmanager
+def prints_to_stderr() -> Iterator[None]:
+    """Keep what user code prints, here or in a worker, apart from the results."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
+class Bars:
+    """A progress bar for each phase. They appear only on a terminal, and are gone at the end."""
+
+    def __init__(self) -> None:
+        self._bars: Any = None
+
+    def phase(self, name: str, tasks: int) -> Callable[[], None]:
+        if not sys.stderr.isatty():
+            return lambda: None
+        if self._bars is None:
+            from rich import progress
+            from rich.console import Console
+
+            columns = (
+                progress.BarColumn(),
+                progress.MofNCompleteColumn(),
+                "tasks",
+                progress.TimeElapsedColumn(),
+            )
+            self._bars = progress.Progress(
+                "{task.description}", *columns, console=Console(stderr=True), transient=True
+            )
+            self._bars.start()
+        bars, bar = self._bars, self._bars.add_task(name, total=tasks)
+        return lambda: bars.advance(bar)
+
+    def close(self) -> None:
+        if self._bars is not None:
+            self._bars.stop()
+            self._bars = None

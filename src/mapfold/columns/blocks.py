@@ -1,0 +1,74 @@
+"""Scratch files of compressed, checksummed columns."""
+
+import zlib
+from typing import IO, NamedTuple
+
+import pyarrow as pa
+
+from mapfold.errors import Error
+
+_WRITE = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+_READ = pa.ipc.IpcReadOptions(use_threads=False)
+
+
+class Block(NamedTuple):
+    """Where some bytes were put."""
+
+    path: str
+    offset: int
+    size: int
+    checksum: int
+
+    def read(self) -> bytes:
+        try:
+            with open(self.path, "rb", buffering=0) as file:
+                file.seek(self.offset)
+                data = file.read(self.size)
+        except OSError as error:
+            raise Error(f"The work file {self.path} is lost: {error.strerror}.") from None
+        if zlib.crc32(data) != self.checksum:
+            raise Error(f"The work file {self.path} is damaged.")
+        return data
+
+    def load(self) -> pa.Array:
+        return deserialize(self.read())
+
+
+def serialize(column: pa.Array) -> pa.Buffer:
+    batch, sink = pa.record_batch([column], ["column"]), pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema, options=_WRITE) as writer:
+        writer.write_batch(batch)
+    return sink.getvalue()
+
+
+def deserialize(data: bytes) -> pa.Array:
+    return pa.ipc.open_stream(data, options=_READ).read_next_batch().column(0)
+
+
+class BlockFile:
+    """A task's scratch file, for what does not fit in the `buffer` bytes that the task may gather.
+
+    The file is made when the first block is put in it.
+    """
+
+    def __init__(self, path: str, buffer: int) -> None:
+        self.path = path
+        self.buffer = buffer
+        self.size = 0
+        self._file: IO[bytes] | None = None
+
+    def write(self, data: bytes | pa.Buffer) -> Block:
+        if self._file is None:
+            self._file = open(self.path, "wb")  # noqa: SIM115
+        block = Block(self.path, self.size, len(data), zlib.crc32(data))
+        self._file.write(data)
+        self._file.flush()
+        self.size += len(data)
+        return block
+
+    def put(self, column: pa.Array) -> Block:
+        return self.write(serialize(column))
+
+    def close(self) -> None:
+        if self._file is not None:
+            self._file.close()

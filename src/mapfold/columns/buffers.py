@@ -1,0 +1,113 @@
+"""Arrow arrays to and from NumPy arrays and Python strings, through their buffers.
+
+`pa.array`, `pa.scalar` and `Array.to_numpy` import pandas where it is installed, which costs each
+process more time than a small job takes. These functions do not, and are faster besides.
+"""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+Vector: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+
+STR, BYTES = pa.large_string(), pa.large_binary()
+INT, FLOAT, BOOL, NONE = pa.int64(), pa.float64(), pa.bool_(), pa.null()
+DATE, DATETIME = pa.date32(), pa.timestamp("us")
+
+_DTYPES = {INT: "i8", FLOAT: "f8", DATE: "i4", DATETIME: "i8", pa.int32(): "i4", pa.uint64(): "i8"}
+
+
+def _bitmap(flags: Vector) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def from_numpy(values: Vector, valid: Vector | None = None) -> pa.Array:
+    """An array over the same memory, null where `valid` is false."""
+    data = _bitmap(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values))
+    validity = None if valid is None or valid.all() else _bitmap(valid)
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [validity, data])
+
+
+def to_numpy(column: pa.Array) -> Vector:
+    """A read-only view of a fixed-width column. Null slots hold anything."""
+    if column.type == BOOL:
+        bits = np.frombuffer(column.buffers()[1] or b"", np.uint8)
+        return np.unpackbits(bits, bitorder="little")[column.offset :][: len(column)].view(bool)
+    dtype = np.dtype(_DTYPES[column.type])
+    return np.frombuffer(column.buffers()[1] or b"", dtype, len(column), column.offset * dtype.itemsize)
+
+
+def valid_rows(column: pa.Array) -> Vector:
+    return to_numpy(pc.is_valid(column))
+
+
+def take(column: pa.Array, rows: Vector, valid: Vector | None = None) -> pa.Array:
+    return pc.take(column, from_numpy(rows, valid), boundscheck=False)
+
+
+def offsets_from(counts: Vector) -> Vector:
+    """Zero, then the running total."""
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=offsets[1:])
+    return offsets
+
+
+def offsets_of(column: pa.Array) -> Vector:
+    """Where each value of a str or bytes column starts in its data buffer, and where the last ends."""
+    if not len(column):
+        return np.zeros(1, np.int64)
+    return np.frombuffer(column.buffers()[1], np.int64, len(column) + 1, column.offset * 8)
+
+
+def data_of(column: pa.Array) -> memoryview:
+    """The values of a str or bytes column, end to end."""
+    offsets = offsets_of(column)
+    return memoryview(column.buffers()[2] or b"").cast("B")[offsets[0] : offsets[-1]]
+
+
+def from_offsets(kind: pa.DataType, offsets: Vector, data: Any) -> pa.Array:
+    return pa.Array.from_buffers(kind, len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(data)])
+
+
+def from_bytes(values: Sequence[bytes], kind: pa.DataType = BYTES) -> pa.Array:
+    sizes = np.fromiter(map(len, values), np.int64, len(values))
+    return from_offsets(kind, offsets_from(sizes), b"".join(values))
+
+
+def from_strings(values: Sequence[str]) -> pa.Array:
+    """A str column. Raises UnicodeEncodeError on a lone surrogate."""
+    joined = "\0".join(values).encode()
+    raw = np.frombuffer(joined, np.uint8)
+    ends = np.flatnonzero(raw == 0)
+    if len(ends) != len(values) - 1:
+        return from_bytes([value.encode() for value in values], STR)
+    offsets = np.empty(len(values) + 1, np.int64)
+    offsets[0], offsets[-1] = 0, len(raw) - len(ends)
+    np.subtract(ends, np.arange(len(ends)), out=offsets[1:-1])
+    long = len(raw) > 16 * len(values)
+    return from_offsets(STR, offsets, joined.replace(b"\0", b"") if long else raw[raw != 0])
+
+
+def text_scalar(text: str) -> pa.Scalar:
+    return from_strings([text])[0]
+
+
+def running_bytes(column: pa.Array) -> Vector:
+    """The memory that the first 0, 1, ... n rows of a column take."""
+    total, width = np.zeros(len(column) + 1, np.int64), 0
+    pending = [column]
+    while pending:
+        part = pending.pop()
+        if pa.types.is_struct(part.type):
+            pending.extend(part.field(index) for index in range(part.type.num_fields))
+            continue
+        width += 8
+        if part.type in (STR, BYTES):
+            offsets = offsets_of(part)
+            total += offsets
+            total -= offsets[0]
+    total += np.arange(0, (len(column) + 1) * width, width)
+    return total

@@ -1,0 +1,80 @@
+"""What user code can reach while a task runs: counters and per-worker resources."""
+
+import operator
+import os
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class _Thread(threading.local):
+    counters: Counter[str] | None = None
+
+
+_thread = _Thread()
+_active: list[Counter[str]] = []  # for threads that user code starts itself
+_loaded: dict[bytes, Any] = {}
+_loading = threading.RLock()
+_loaded_for = ""
+
+
+def count(name: str, n: int = 1) -> None:
+    """Add `n` to a counter of the job's report. Outside a job it does nothing."""
+    counters = _thread.counters
+    if counters is None:
+        if not _active:
+            return
+        counters = _active[-1]
+    if type(name) is not str:
+        raise TypeError(f"a counter's name must be a str, not {name!r}")
+    counters[name] += n if isinstance(n, float) else operator.index(n)
+
+
+@contextmanager
+def counting() -> Iterator[Counter[str]]:
+    """Send this thread's counts to a new counter."""
+    outer, counters = _thread.counters, Counter[str]()
+    _thread.counters = counters
+    _active.append(counters)
+    try:
+        yield counters
+    finally:
+        _thread.counters = outer
+        _active[:] = [other for other in _active if other is not counters]
+
+
+def enter_job(job: str) -> None:
+    """Forget what an earlier job loaded, as its files may have changed since."""
+    global _loaded_for
+    if job != _loaded_for:
+        _loaded.clear()
+        _loaded_for = job
+
+
+class _PerWorker(Generic[T]):
+    def __init__(self, load: Callable[[], T]) -> None:
+        self._load = load
+        self._token = os.urandom(16)
+
+    def __call__(self) -> T:
+        if self._token not in _loaded:
+            with _loading:
+                if self._token not in _loaded:
+                    _loaded[self._token] = self._load()
+        return _loaded[self._token]
+
+
+def per_worker(load: Callable[[], T]) -> Callable[[], T]:
+    """A function that calls `load` once in each worker of a job, and then gives the same object.
+
+    Use it for what is slow to make or cannot be pickled: a model, a connection, a large table.
+
+    >>> stop_words = per_worker(lambda: {"le", "la"})
+    >>> stop_words() is stop_words()
+    True
+    """
+    return _PerWorker(load)

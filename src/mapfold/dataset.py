@@ -1,0 +1,174 @@
+"""The lazy collection that a job is built from."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from mapfold import plan
+from mapfold.aggregates.base import Aggregate
+from mapfold.aggregates.choice import fold_for
+from mapfold.columns import packing
+from mapfold.columns.groups import Order
+from mapfold.driver import Job
+from mapfold.errors import TaskError, UsageError, describe, show
+from mapfold.formats.records import Naming
+from mapfold.output import Output
+from mapfold.pickling import Captured
+from mapfold.report import Report
+from mapfold.settings import as_path, resolve, whole_number
+from mapfold.tasks.pipeline import Op
+from mapfold.tasks.shuffles import Aggregation, Reduction, Shuffle, Sorting
+
+How = Aggregate | Callable[[Any, Any], Any] | Mapping[Any, Aggregate | Callable[[Any, Any], Any]]
+
+
+def _captured(function: Any, role: str) -> Captured:
+    if not callable(function):
+        raise UsageError(f"{role} must be a function, not {show(function)}.")
+    return Captured(function)
+
+
+def _itself(record: Any) -> Any:
+    return record
+
+
+def _no_key(record: Any) -> None:
+    return None
+
+
+def naming(key_names: str | Sequence[str] | None) -> Naming:
+    names = (key_names,) if isinstance(key_names, str) else tuple(key_names or ("key",))
+    if not all(isinstance(name, str) and name for name in names) or len(set(names)) < len(names):
+        raise UsageError(f"key_names must be different names, not {key_names!r}.")
+    return Naming(names)
+
+
+class Dataset:
+    """Records in a definite order. Methods give new datasets; `collect`, `reduce` and `write` run the job.
+
+    A function is captured, with the variables it uses, when it is passed to a method. It may run in
+    another process, and more than once.
+
+    >>> import mapfold as mf
+    >>> lines = mf.from_iterable(["le chat", "le chien"])
+    >>> lines.flat_map(str.split).map(lambda word: (word, 1)).reduce_by_key(mf.Sum()).collect()
+    [('chat', 1), ('chien', 1), ('le', 2)]
+    """
+
+    def __init__(self, node: plan.Node) -> None:
+        self.node = node
+
+    def __repr__(self) -> str:
+        return "<mapfold.Dataset: call collect() or write() to run it>"
+
+    def _apply(self, kind: str, function: Any, method: str | None = None) -> "Dataset":
+        return Dataset(
+            plan.Apply((self.node,), Op(kind, _captured(function, f"The argument of {method or kind}")))
+        )
+
+    def _keyed(self, shuffle: Shuffle) -> "Dataset":
+        return Dataset(plan.Keyed((self.node,), shuffle))
+
+    def map(self, fn: Callable[[Any], Any]) -> "Dataset":
+        """`fn(record)` for each record."""
+        return self._apply("map", fn)
+
+    def flat_map(self, fn: Callable[[Any], Iterable[Any]]) -> "Dataset":
+        """The records that `fn(record)` yields, or returns in a list, for each record."""
+        return self._apply("flat_map", fn)
+
+    def filter(self, fn: Callable[[Any], Any]) -> "Dataset":
+        """The records for which `fn(record)` is true."""
+        return self._apply("filter", fn)
+
+    def map_splits(self, fn: Callable[[Iterator[Any]], Iterable[Any]]) -> "Dataset":
+        """What `fn(records)` yields for the records of each task. The result may depend on the splits."""
+        return self._apply("map_splits", fn)
+
+    def reduce_by_key(self, how: How) -> "Dataset":
+        """`(key, result)` for each key of the pairs, in key order.
+
+        `how` is an aggregate, a dict of them (the result is then a dict), or an associative
+        `fn(a, b)`. Map tasks combine first, so about one state for each key and task is shuffled.
+
+        >>> import mapfold as mf
+        >>> marks = mf.from_iterable([("maths", 12), ("maths", 18), ("info", 10)])
+        >>> marks.reduce_by_key({"n": mf.Count(), "mean": mf.Mean()}).collect()
+        [('info', {'n': 1, 'mean': 10.0}), ('maths', {'n': 2, 'mean': 15.0})]
+        """
+        combines = fold_for(how).shrinks
+        return self._keyed(Aggregation(Captured(how), combines))
+
+    def reduce_groups(
+        self,
+        reducer: Callable[[Any, Iterator[Any]], Iterable[Any]],
+        combiner: Callable[[Any, Iterator[Any]], Iterable[Any]] | None = None,
+        sort_values: bool | Callable[[Any], Any] | None = None,
+    ) -> "Dataset":
+        """What `reducer(key, values)` yields for each key of the pairs, in key order.
+
+        `values` streams, once, in input order, or sorted if `sort_values` is True or a key function.
+        Every pair is shuffled unless there is a `combiner(key, values)`, which yields pairs and may
+        run any number of times. Prefer `reduce_by_key` where an aggregate fits.
+
+        >>> import mapfold as mf
+        >>> def first_two(user, times):
+        ...     yield user, [next(times), next(times)]
+        >>> visits = mf.from_iterable([("a", 9), ("a", 2), ("a", 5)])
+        >>> visits.reduce_groups(first_two, sort_values=True).collect()
+        [('a', [2, 5])]
+        """
+        sort_key = None if sort_values in (None, False, True) else _captured(sort_values, "sort_values")
+        order = Order(values="paired" if sort_key else "self" if sort_values else "")
+        combine = None if combiner is None else _captured(combiner, "The combiner")
+        return self._keyed(
+            Reduction(_captured(reducer, "The reducer"), combine, sort_key, order, bool(combine))
+        )
+
+    def sort(self, key: Callable[[Any], Any] | None = None, reverse: bool = False) -> "Dataset":
+        """The records as `sorted` would give them. Every record is shuffled.
+
+        >>> import mapfold as mf
+        >>> mf.from_iterable(["bb", "a", "cc"]).sort(key=len, reverse=True).collect()
+        ['bb', 'cc', 'a']
+        """
+        keyed = self._apply("key_by", _itself if key is None else key, "sort")
+        return keyed._keyed(Sorting(Order(reverse=bool(reverse))))
+
+    def limit(self, n: int) -> "Dataset":
+        """The first `n` records. Reading stops once there are enough."""
+        return Dataset(plan.Limit((self.node,), whole_number("limit", n, least=0)))
+
+    def collect(self, **settings: Any) -> list[Any]:
+        """Run the job, and return all its records, which must fit in this process."""
+        columns = Job(self.node, resolve(settings)).columns()
+        return [record for column in columns for record in packing.unpack(column)]
+
+    def reduce(self, how: How, **settings: Any) -> Any:
+        """Run the job, and fold all its records into one value, as `reduce_by_key` does those of a key.
+
+        >>> import mapfold as mf
+        >>> mf.from_iterable([3, 1, 2]).reduce(mf.Median())
+        2
+        """
+        for _, result in self._apply("key_by", _no_key).reduce_by_key(how).collect(**settings):
+            return result
+        fold = fold_for(how)
+        try:
+            return fold.result(fold.start())
+        except Exception as error:
+            raise TaskError(describe(error)) from error
+
+    def write(
+        self, path: str | os.PathLike[str], key_names: str | Sequence[str] | None = None, **settings: Any
+    ) -> Report:
+        """Run the job, and save its records whole or not at all.
+
+        A path that ends in a format's extension is one file; any other is a folder of parts.
+        `key_names` names the key's column, or one column for each item of a tuple key.
+        """
+        resolved = resolve(settings)
+        output = Output(as_path("The output", path), naming(key_names), resolved)
+        job = Job(self.node, resolved)
+        job.write(output)
+        return job.report

@@ -1,0 +1,70 @@
+"""The errors that users catch, and the wording of failures in their code."""
+
+import os
+import reprlib
+import traceback
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
+
+class Error(Exception):
+    """The base of every error that mapfold raises."""
+
+
+class InputError(Error):
+    """An input is missing or cannot be read as asked."""
+
+
+class TaskError(Error):
+    """User code failed, or gave something that the next operation cannot take."""
+
+
+class MergeError(Error):
+    """A merge function gives different answers depending on how the values are cut."""
+
+
+class OutputError(Error):
+    """The result cannot be written as asked."""
+
+
+class UsageError(Error, ValueError):
+    """A setting or an argument is wrong."""
+
+
+class BadRecord(Exception):
+    """A value that the engine cannot use. The task adds its origin and raises a `TaskError`.
+
+    `index` is the value's position in the batch at hand, where that is known.
+    """
+
+    def __init__(self, message: str, index: int | None = None) -> None:
+        super().__init__(message)
+        self.index = index
+
+
+_brief = reprlib.Repr()
+_brief.maxstring = _brief.maxother = 120
+_brief.maxdict = _brief.maxlist = _brief.maxtuple = 12
+
+
+def show(value: object) -> str:
+    """A repr short enough for a message."""
+    return _brief.repr(dict(value) if isinstance(value, dict) else value)
+
+
+def describe(error: BaseException, where: str = "") -> str:
+    """The exception, `where` it happened, and the traceback frames that are not mapfold's."""
+    if isinstance(error, RuntimeError) and isinstance(error.__cause__, StopIteration):
+        error = error.__cause__
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith((_PACKAGE, "<frozen "))
+    ]
+    cause = "".join(traceback.format_exception_only(error)).strip()
+    lines = [str(error) if isinstance(error, BadRecord) else cause]
+    if where:
+        lines.append(f"  {where}")
+    if frames:
+        lines.append("".join(traceback.format_list(frames[-12:])).rstrip())
+    return "\n".join(lines)

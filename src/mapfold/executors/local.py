@@ -1,0 +1,138 @@
+"""Runs tasks in processes on this machine.
+
+Workers are new interpreters. They are not forked, which hangs after threaded libraries have run,
+and they never import the user's script, which therefore needs no main guard. They are kept for the
+next job.
+"""
+
+import atexit
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any
+
+from mapfold.executors.base import WorkerLost
+from mapfold.pickling import user_modules
+from mapfold.tasks.task import Outcome, Task
+
+_START = (
+    "import signal, sys; signal.signal(signal.SIGINT, signal.SIG_IGN); "
+    "_, requests, answers, *sys.path = sys.argv; del sys.argv[1:]; "
+    "from mapfold.executors.worker import serve; serve(int(requests), int(answers))"
+)
+_ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS")
+
+
+def _surroundings() -> Any:
+    """All that a worker takes from the driver when it starts. If any of it changes, it is stale."""
+    changed = []
+    for module in user_modules():
+        with suppress(OSError):
+            changed.append((module.__file__, os.stat(module.__file__ or "").st_mtime_ns))
+    streams = [os.fstat(number).st_ino for number in (1, 2)]
+    return os.getpid(), os.getcwd(), list(sys.path), dict(os.environ), changed, streams
+
+
+class _Worker:
+    def __init__(self, surroundings: Any) -> None:
+        self.surroundings = surroundings
+        (their_requests, requests), (answers, their_answers) = os.pipe(), os.pipe()
+        self._requests, self._answers = os.fdopen(requests, "wb"), os.fdopen(answers, "rb")
+        self.process = subprocess.Popen(
+            [sys.executable, "-c", _START, str(their_requests), str(their_answers), *map(str, sys.path)],
+            stdin=subprocess.DEVNULL,
+            pass_fds=(their_requests, their_answers),
+            env={**dict.fromkeys(_ONE_THREAD, "1"), **os.environ},
+        )
+        os.close(their_requests)
+        os.close(their_answers)
+
+    def ask(self, request: bytes) -> Outcome | Exception:
+        try:
+            pickle.dump(request, self._requests)
+            self._requests.flush()
+            return pickle.load(self._answers)
+        except (OSError, EOFError, ValueError, pickle.UnpicklingError):
+            code = self.stop()
+            return WorkerLost(
+                f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
+            )
+
+    def kill(self) -> int:
+        self.process.kill()
+        return self.process.wait()
+
+    def stop(self) -> int:
+        code = self.kill()
+        for pipe in (self._requests, self._answers):
+            with suppress(OSError):
+                pipe.close()
+        return code
+
+
+_idle: list[_Worker] = []
+_lock = threading.Lock()
+
+
+@atexit.register
+def _stop_idle() -> None:
+    while _idle:
+        _idle.pop().stop()
+
+
+os.register_at_fork(after_in_child=_idle.clear)
+
+
+class Local:
+    name = "local"
+
+    def __init__(self, slots: int) -> None:
+        self.slots = slots
+        self._surroundings = _surroundings()
+        self._ready: list[_Worker] = []
+        self._busy: dict[Future[Outcome], _Worker] = {}
+        with _lock:
+            while _idle and len(self._ready) < slots:
+                worker = _idle.pop()
+                if worker.surroundings == self._surroundings and worker.process.poll() is None:
+                    self._ready.append(worker)
+                else:
+                    worker.stop()
+        self._ready += [_Worker(self._surroundings) for _ in range(slots - len(self._ready))]
+
+    def submit(self, task: Task) -> Future[Outcome]:
+        future: Future[Outcome] = Future()
+        request = pickle.dumps(task, pickle.HIGHEST_PROTOCOL)
+        worker = self._ready.pop() if self._ready else _Worker(self._surroundings)
+        thread = threading.Thread(target=self._await, args=(worker, request, future), daemon=True)
+        self._busy[future] = worker
+        thread.start()
+        return future
+
+    def _await(self, worker: _Worker, request: bytes, future: Future[Outcome]) -> None:
+        answer = worker.ask(request)
+        with _lock:
+            if self._busy.pop(future, None) and not isinstance(answer, WorkerLost):
+                self._ready.append(worker)
+        if isinstance(answer, Exception):
+            future.set_exception(answer)
+        else:
+            future.set_result(answer)
+
+    def cancel(self, future: Future[Outcome]) -> None:
+        with _lock:
+            busy = self._busy.pop(future, None)
+        if busy:
+            busy.kill()
+
+    def close(self) -> None:
+        for future in list(self._busy):
+            self.cancel(future)
+        with _lock:
+            _idle.extend(self._ready)
+            self._ready = []

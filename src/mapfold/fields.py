@@ -1,0 +1,68 @@
+"""Finds which fields of a record a function can read, so that a reader may skip the others."""
+
+import dis
+import types
+from typing import Any
+
+_REFLECTION = {"locals", "vars", "eval", "exec", "breakpoint", "_getframe", "currentframe", "set_trace"}
+_NOISE = {"PRECALL", "EXTENDED_ARG", "NOP", "PUSH_NULL"}
+_CONSTANTS = {"LOAD_CONST", "LOAD_SMALL_INT"}
+
+
+def fields_read(function: Any) -> frozenset[str] | None:
+    """The names in `record["name"]` and `record.get("name")`, or None if the record has any other use.
+
+    It reads bytecode, so it needs no source, and an instruction that it does not know gives None.
+
+    >>> sorted(fields_read(lambda row: (row["store"], row.get("amount", 0))))
+    ['amount', 'store']
+    >>> fields_read(lambda row: len(row)) is None
+    True
+    """
+    if not isinstance(function, types.FunctionType):
+        return None
+    code = function.__code__
+    if not code.co_argcount or _REFLECTION & set(code.co_names) or code.co_varnames[0] in code.co_cellvars:
+        return None
+    record, found = code.co_varnames[0], set()
+    steps = [step for step in dis.get_instructions(code) if step.opname not in _NOISE]
+    for index, step in enumerate(steps):
+        if step.opcode not in dis.haslocal:
+            continue
+        names = step.argval if isinstance(step.argval, tuple) else (step.argval,)  # two fused in one
+        if record in names:
+            loads = "LOAD_FAST" in step.opname and record not in names[:-1]
+            field = _field(function, steps[index + 1 : index + 5]) if loads else None
+            if not isinstance(field, str):
+                return None
+            found.add(field)
+    return frozenset(found)
+
+
+def _field(function: types.FunctionType, after: list[dis.Instruction]) -> Any:
+    """The key that these instructions look up in the value just loaded."""
+    if len(after) < 2:
+        return None
+    if after[1].opname == "BINARY_SUBSCR" or (after[1].opname, after[1].argrepr) == ("BINARY_OP", "[]"):
+        return _constant(function, after[0])
+    if after[0].opname in ("LOAD_METHOD", "LOAD_ATTR") and after[0].argval == "get":
+        call = next((step for step in after[2:] if step.opname not in _CONSTANTS), None)
+        if after[1].opname == "LOAD_CONST" and call is not None and call.opname == "CALL":
+            is_method = after[0].opname == "LOAD_METHOD" or "NULL" in after[0].argrepr
+            return after[1].argval if is_method else None
+    return None
+
+
+def _constant(function: types.FunctionType, step: dis.Instruction) -> Any:
+    if step.opname == "LOAD_CONST":
+        return step.argval
+    code = function.__code__
+    rebinds = any(
+        other.opname in ("STORE_GLOBAL", "STORE_DEREF", "MAKE_FUNCTION")
+        for other in dis.get_instructions(code)
+    )
+    if step.opname == "LOAD_GLOBAL" and not rebinds:
+        return function.__globals__.get(step.argval)
+    if step.opname == "LOAD_DEREF" and step.argval in code.co_freevars and not rebinds:
+        return (function.__closure__ or ())[code.co_freevars.index(step.argval)].cell_contents
+    return None

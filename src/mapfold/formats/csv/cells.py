@@ -1,0 +1,97 @@
+"""Turns a column of CSV text into values."""
+
+import dataclasses
+import datetime as dt
+from collections.abc import Callable, Collection, Sequence
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mapfold.columns import buffers, packing
+from mapfold.errors import BadRecord, describe, show
+from mapfold.formats.csv import numbers
+
+TEXT, WHOLE, REAL = "text", "whole", "real"
+
+
+def infer(cells: Sequence[str], decimal: str | None, null_values: Collection[str]) -> str | None:
+    """The kind of a column from its first cells, or None if they are all empty."""
+    filled = [cell for cell in cells if cell.strip() and cell not in null_values]
+    if not filled:
+        return None
+    parsed = {cell: numbers.parse(cell, decimal or ".", False) for cell in set(filled)}
+    kinds = [type(parsed[cell]) for cell in filled]
+    if 2 * kinds.count(str) >= len(kinds) or any(map(numbers.PADDED.fullmatch, parsed)):
+        return TEXT
+    return REAL if float in kinds or (decimal is None and any("," in cell for cell in parsed)) else WHOLE
+
+
+@dataclasses.dataclass(frozen=True)
+class Converter:
+    """`kind` is an inferred kind, or the type or function that the user gave."""
+
+    kind: Any
+    decimal: str | None
+    null_values: tuple[str, ...]
+
+    def column(self, cells: pa.Array) -> pa.Array:
+        """The values. A `BadRecord` has the first row that cannot be converted as its index."""
+        textual = self.kind in (TEXT, str)
+        filled = np.ones(len(cells), bool) if textual else np.diff(buffers.offsets_of(cells)) > 0
+        if self.null_values:
+            filled &= ~buffers.to_numpy(pc.is_in(cells, buffers.from_strings(self.null_values)))
+        if not filled.all():
+            cells = buffers.take(cells, np.arange(len(cells)), filled)
+        if textual:
+            return cells
+        if self.kind in (WHOLE, REAL, int, float):
+            parsed = numbers.parse_column(cells, self.decimal or ".", self.kind in (REAL, float))
+            if parsed is not None:
+                return parsed
+        return self._each_distinct(cells)
+
+    def _each_distinct(self, cells: pa.Array) -> pa.Array:
+        encoded = pc.dictionary_encode(cells, null_encoding="encode")
+        convert, values = self._function(), []
+        for cell in encoded.dictionary.to_pylist():
+            try:
+                values.append(packing.freeze(convert(cell)) if cell and not cell.isspace() else None)
+            except Exception as error:
+                row = int(np.argmax(buffers.to_numpy(encoded.indices) == len(values)))
+                name = getattr(self.kind, "__name__", "a number")
+                raise BadRecord(f"cannot read {show(cell)} as {name}: {describe(error)}", row) from error
+        return pc.take(packing.pack(values), encoded.indices)
+
+    def _function(self) -> Callable[[str], Any]:
+        if self.kind in (WHOLE, REAL):
+            return lambda cell: numbers.parse(cell, self._mark(cell), self.kind == REAL)
+        if self.kind in (int, float, Decimal):
+            return self._typed_number
+        if self.kind in (dt.date, dt.datetime):
+            return lambda cell: self.kind.fromisoformat(cell.strip())
+        return _boolean if self.kind is bool else self.kind
+
+    def _mark(self, cell: str) -> str:
+        if self.decimal is None and "," in cell and numbers.AMBIGUOUS.fullmatch(cell):
+            raise BadRecord("its comma may mark thousands or decimals. Pass decimal='.' or decimal=','.")
+        return self.decimal or "."
+
+    def _typed_number(self, cell: str) -> Any:
+        spelled = numbers.canonical(cell, self._mark(cell))
+        if spelled is None and self.decimal == "," and "." in cell:
+            raise BadRecord("the decimal mark of this file is a comma.")
+        whole, _, decimals = (spelled or cell).partition(".")
+        try:
+            return self.kind(whole if self.kind is int and not decimals.strip("0") else spelled or cell)
+        except (ValueError, ArithmeticError):
+            raise BadRecord("it is not such a number. If it marks a gap, list it in null_values=.") from None
+
+
+def _boolean(cell: str) -> bool:
+    word = cell.strip().lower()
+    if word not in ("true", "false", "yes", "no", "1", "0"):
+        raise BadRecord("it is none of true, false, yes, no, 1 and 0.")
+    return word in ("true", "yes", "1")

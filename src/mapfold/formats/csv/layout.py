@@ -1,0 +1,163 @@
+"""Finds a file's delimiter, header and decimal mark from its first rows."""
+
+import csv
+import dataclasses
+import functools
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from mapfold.formats import base
+from mapfold.formats.base import Piece, Stretch
+from mapfold.formats.csv import numbers
+from mapfold.settings import KB, MB
+from mapfold.storage import File
+
+_DELIMITERS = "\t;|,"
+_QUOTED = re.compile(r'(?<![^\t;|,\r\n])"(?:[^"]++|"")*+"')
+_FEWEST_ROWS, _SAMPLE_ROWS = 20, 1000
+
+
+@dataclasses.dataclass(frozen=True)
+class Dialect:
+    """What the user said about the files' layout."""
+
+    delimiter: str | None = None
+    decimal: str | None = None
+    names: tuple[str, ...] | None = None
+    skip_rows: int | None = None
+
+
+class Line(NamedTuple):
+    """A row, the number of lines before it, and its text."""
+
+    cells: list[str]
+    before: int
+    text: str
+
+    def is_blank(self, delimiter: str) -> bool:
+        return not self.text.replace(delimiter, "").strip()
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """`decimal` is None where nothing tells. The rows start at byte `body`; `sample` is the first."""
+
+    delimiter: str
+    decimal: str | None
+    names: list[str]
+    body: int
+    sample: list[list[str]]
+
+
+def split_rows(text: str, delimiter: str) -> Iterator[Line]:
+    lines = re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text)
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    reader, before = csv.reader(lines, delimiter=delimiter), 0
+    for cells in reader:
+        yield Line(cells, before, "".join(lines[before : reader.line_num]))
+        before = reader.line_num
+
+
+def _head(file: File, size: int) -> tuple[Stretch, bool]:
+    """The first lines, and whether they are all."""
+    head = Stretch(file, 0, b"")
+    for stretch in base.stretches(Piece(file), base.last_line_end, size):
+        if len(head.data) >= size // 2:
+            return head, False
+        head = head._replace(data=head.data + stretch.data) if head.data else stretch
+    return head, True
+
+
+@functools.lru_cache(256)
+def _sniff_lines(lines: tuple[str, ...]) -> str | None:
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_DELIMITERS)
+    try:
+        return sniffer.sniff("\n".join(lines), _DELIMITERS).delimiter
+    except csv.Error:
+        return None
+
+
+def _sniff(text: str, default: str) -> str:
+    """Ask the sniffer about the marks on each line, passing over title lines until it has an answer."""
+    lines = [line for line in _QUOTED.sub("q", text).splitlines() if line.strip(_DELIMITERS + " ")][:30]
+    marks = tuple(re.sub(r"[^\t;|,]+", "x", line) for line in lines)
+    for first in range(min(10, max(1, len(marks) - 1))):
+        found = _sniff_lines(marks[first : first + 10])
+        if found and not (first and _is_data(lines[first].split(found))):
+            return found
+    return max(default + _DELIMITERS, key=marks[0].count) if marks else default
+
+
+def _is_data(cells: Sequence[str]) -> bool:
+    return any(numbers.canonical(cell, ".") or numbers.canonical(cell, ",") for cell in cells)
+
+
+def _filled(cells: Sequence[str]) -> int:
+    return sum(1 for cell in cells if cell.strip())
+
+
+def _header_index(rows: Sequence[Line]) -> int:
+    """The first row that is not a title: one that is narrower than the table, or fills one cell of it."""
+    width = Counter(len(row.cells) for row in reversed(rows[:50])).most_common(1)[0][0]
+    for index, row in enumerate(rows[:12]):
+        if _filled(row.cells) > max(1, width // 2) or (len(row.cells) >= width > 1 and not row.cells[0]):
+            return 0 if index and _is_data(row.cells) and len(rows[0].cells) > 1 else index
+    return 0
+
+
+def _unique(names: Sequence[str]) -> list[str]:
+    unique: dict[str, None] = {}
+    for name in names:
+        candidate, number = name, 1
+        while candidate in unique or (number > 1 and candidate in names):
+            number += 1
+            candidate = f"{name}_{number}"
+        unique[candidate] = None
+    return list(unique)
+
+
+def find_layout(file: File, dialect: Dialect) -> Layout:
+    size = 64 * KB
+    while True:
+        head, complete = _head(file, size)
+        layout = _layout(head, dialect)
+        if complete or len(layout.sample) > _FEWEST_ROWS or size >= 16 * MB:
+            return (
+                layout if complete else dataclasses.replace(layout, sample=layout.sample[:-1])
+            )  # it may be cut
+        size *= 4
+
+
+def _layout(head: Stretch, dialect: Dialect) -> Layout:
+    text = head.text()
+    skipped = re.match(rf"(?:[^\r\n]*(?:\r\n?|\n|$)){{{dialect.skip_rows or 0}}}+", text)
+    start = skipped.end() if skipped else len(text)
+    declared = re.compile(r"sep=(.)(?:\r\n?|\n)").match(text, start)  # Excel's own hint
+    start = declared.end() if declared else start
+    default = "\t" if ".tsv" in head.file.name.lower()[-8:] else ","
+    delimiter = dialect.delimiter or (declared[1] if declared else _sniff(text[start:], default))
+
+    rows, ends = [], []
+    position = start
+    for row in split_rows(text[start:], delimiter):
+        position += len(row.text)
+        if not row.is_blank(delimiter):
+            rows.append(row)
+            ends.append(position)
+            if len(rows) > _SAMPLE_ROWS:
+                break
+    names = list(dialect.names or ())
+    if rows and dialect.names is None:
+        index = 0 if dialect.skip_rows is not None else _header_index(rows)
+        names, start, rows = rows[index].cells, ends[index], rows[index + 1 :]
+        while (
+            len(names) > 1 and not names[-1] and not any(_filled(row.cells[len(names) - 1 :]) for row in rows)
+        ):
+            names.pop()
+    sample = [row.cells for row in rows]
+    marks = numbers.decimal_marks({cell for cells in sample for cell in cells})
+    decimal = dialect.decimal or ("." if "." in marks else "," if marks else None)
+    return Layout(delimiter, decimal, _unique(names), head.offset + len(text[:start].encode()), sample)

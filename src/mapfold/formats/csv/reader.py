@@ -1,0 +1,158 @@
+"""Reads the rows of CSV files as dicts."""
+
+import dataclasses
+import functools
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from mapfold.columns import buffers, packing
+from mapfold.columns.row import Row, find_name
+from mapfold.errors import BadRecord, InputError, show
+from mapfold.formats import base
+from mapfold.formats.base import Chunk, Format, Needs, Piece, Stretch
+from mapfold.formats.csv import cells, quotes
+from mapfold.formats.csv.layout import Dialect, Layout, Line, find_layout, split_rows
+from mapfold.pickling import Captured
+from mapfold.settings import MB
+from mapfold.storage import File
+
+_SAMPLE_FILES, _SAMPLE_ROWS = 20, 1000
+
+
+@dataclasses.dataclass(frozen=True)
+class Csv(Format):
+    """`types` is the user's mapping. `kinds` is what the first rows of the input showed."""
+
+    dialect: Dialect
+    types: Captured
+    null_values: tuple[str, ...]
+    kinds: dict[str, str] = dataclasses.field(default_factory=dict)
+
+    def prepared(self, files: Sequence[File]) -> Self:
+        columns: dict[str, list[str]] = {}
+        rows, decimal = 0, None
+        for file in files[:_SAMPLE_FILES]:
+            layout = find_layout(file, self.dialect)
+            decimal = decimal or layout.decimal
+            for index, name in enumerate(layout.names):
+                column = columns.setdefault(find_name(name, columns) or name, [])
+                column.extend(_sample(layout, index))
+            if (rows := rows + len(layout.sample)) >= _SAMPLE_ROWS:
+                break
+        for name in self.types.load():
+            if columns and len(files) == 1 and find_name(name, columns) is None:
+                raise InputError(
+                    f"{files[0].name} has no column {name!r} to give a type to; "
+                    f"the columns are {', '.join(map(repr, columns))}."
+                )
+        kinds = {name: cells.infer(column, decimal, self.null_values) for name, column in columns.items()}
+        return dataclasses.replace(self, kinds={name: kind for name, kind in kinds.items() if kind})
+
+    def pieces(self, file: File, size: int) -> list[Piece]:
+        layout = find_layout(file, self.dialect)
+        return base.cut(
+            file, size, functools.partial(quotes.next_row_start, file, layout.delimiter), layout.body
+        )
+
+    def read(self, piece: Piece, needs: Needs) -> Iterator[Chunk]:
+        layout = find_layout(piece.file, self.dialect)
+        if not layout.names:
+            return
+        shape, columns = _wanted(layout.names, needs.fields)
+        indices = sorted(set(columns.values()))
+        types = {find_name(name, layout.names): kind for name, kind in self.types.load().items()}
+        converters = [self._converter(layout, index, types) for index in indices]
+        last_end = functools.partial(quotes.last_row_end, delimiter=layout.delimiter)
+        for stretch in base.stretches(piece._replace(start=max(piece.start, layout.body)), last_end, MB):
+            where = functools.partial(_where, stretch, layout.delimiter)
+            values = {}
+            for index, converter, column in zip(indices, converters, _split(stretch, layout, indices)):
+                try:
+                    values[index] = converter.column(column)
+                except BadRecord as error:
+                    raise InputError(
+                        f"{where(error.index or 0)}, column {layout.names[index]!r}: {error}"
+                    ) from None
+            yield Chunk(packing.struct_of(shape, list(columns), [values[i] for i in columns.values()]), where)
+
+    def _converter(self, layout: Layout, index: int, types: dict[Any, Any]) -> cells.Converter:
+        name = layout.names[index]
+        kind = types.get(name) or self.kinds.get(find_name(name, self.kinds) or "")
+        kind = kind or cells.infer(_sample(layout, index), layout.decimal, self.null_values) or cells.TEXT
+        return cells.Converter(kind, layout.decimal, self.null_values)
+
+
+def _sample(layout: Layout, index: int) -> list[str]:
+    return [row[index] for row in layout.sample if index < len(row)]
+
+
+def _wanted(names: list[str], fields: frozenset[str] | None) -> tuple[type, dict[str, int]]:
+    """The type of a record, and the column behind each of its keys."""
+    found = {field: find_name(field, names) for field in sorted(fields or ())}
+    if fields is None or None in found.values():
+        return Row, {name: index for index, name in enumerate(names)}
+    return dict, {field: names.index(name or "") for field, name in found.items()} or {names[0]: 0}
+
+
+def _split(stretch: Stretch, layout: Layout, indices: list[int]) -> list[pa.Array]:
+    """The text of some columns. Arrow parses regular rows, and the csv module the rest."""
+    data = stretch.data
+    if not data.isascii():
+        stretch.text()
+    if (opened := quotes.open_quote(data, layout.delimiter)) is not None:
+        raise InputError(f"{stretch.place(index=opened)}: a quoted cell is never closed.")
+    names = [str(index) for index in range(len(layout.names))]
+    wanted = [names[index] for index in indices]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(data),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
+            pyarrow.csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=b'"' in data),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False, include_columns=wanted, column_types=dict.fromkeys(wanted, buffers.STR)
+            ),
+        )
+    except pa.ArrowInvalid:
+        pass
+    else:
+        columns = [packing.concat(column.chunks) for column in table.columns]
+        if len(table) and not data.startswith(base.BOM) and not _has_blank_row(data, layout, columns):
+            return columns
+    rows = list(_checked_rows(stretch, layout))
+    return [buffers.from_bytes([row[index].encode() for row in rows], buffers.STR) for index in indices]
+
+
+def _has_blank_row(data: bytes, layout: Layout, columns: list[pa.Array]) -> bool:
+    maybe = np.ones(len(columns[0]), bool)
+    for column in columns:
+        offsets, raw = buffers.offsets_of(column), np.frombuffer(column.buffers()[2] or b" ", np.uint8)
+        maybe &= (offsets[1:] == offsets[:-1]) | (raw.take(offsets[:-1], mode="clip") <= ord(" "))
+        if not maybe.any():
+            return False
+    blank = rb"[\r\n][ \t%s]+[\r\n]" % re.escape(layout.delimiter.encode())
+    return re.search(blank, b"\n" + data + b"\n") is not None
+
+
+def _rows(stretch: Stretch, delimiter: str) -> Iterator[Line]:
+    return (row for row in split_rows(stretch.text(), delimiter) if not row.is_blank(delimiter))
+
+
+def _checked_rows(stretch: Stretch, layout: Layout) -> Iterator[list[str]]:
+    width = len(layout.names)
+    for row in _rows(stretch, layout.delimiter):
+        if len(row.cells) < width or any(cell.strip() for cell in row.cells[width:]):
+            raise InputError(
+                f"{stretch.place(row.before)}: the row has {len(row.cells)} cells, but there are {width} "
+                f"columns ({show(layout.names)}): {show(row.text.rstrip())}. If those are not the columns, "
+                "pass delimiter=, skip_rows= or names=."
+            )
+        yield row.cells
+
+
+def _where(stretch: Stretch, delimiter: str, index: int) -> str:
+    return stretch.place(list(_rows(stretch, delimiter))[index].before)

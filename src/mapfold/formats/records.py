@@ -1,0 +1,87 @@
+"""How records become the named columns of an output."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from mapfold.columns import packing
+from mapfold.errors import OutputError, show
+
+T = TypeVar("T")
+
+
+def is_pair(record: Any) -> bool:
+    return isinstance(record, tuple | list) and len(record) == 2
+
+
+def check_same_names(names: Iterable[str], others: Iterable[str]) -> None:
+    if set(names) != set(others):
+        raise OutputError(
+            f"Some records have the columns {show(list(names))} and others {show(list(others))}. "
+            "Give them all the same fields, or write JSONL."
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Naming:
+    """A pair's columns are `key_names`, then `value` or the fields of a dict value."""
+
+    key_names: tuple[str, ...] = ("key",)
+
+    def _pair(self, key: Sequence[T], value: Mapping[str, T]) -> dict[str, T]:
+        if clash := [name for name in self.key_names if name in value]:
+            raise OutputError(f"Both the key and the value have a column {clash[0]!r}. Pass other key_names.")
+        return {**dict(zip(self.key_names, key)), **value}
+
+    def row(self, record: Any) -> dict[Any, Any]:
+        """The columns of one record."""
+        if isinstance(record, Mapping):
+            return dict(record)
+        if is_pair(record):
+            key, value = record
+            if len(self.key_names) == 1:
+                key = (key,)
+            elif not isinstance(key, tuple) or len(key) != len(self.key_names):
+                raise OutputError(f"key_names has {len(self.key_names)} names, but a key is {show(key)}.")
+            return self._pair(key, value if isinstance(value, Mapping) else {"value": value})
+        if dataclasses.is_dataclass(record):
+            return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+        if isinstance(record, tuple | list) and record:
+            return dict(zip(getattr(record, "_fields", None) or _numbered(len(record)), record))
+        return {"value": record}
+
+    def native_fields(self, column: pa.Array) -> dict[str, pa.Array] | None:
+        """`row` for a whole column, or None if its records must be looked at one by one."""
+        shape = packing.shape_of(column)
+        if shape is None:
+            return None if pa.types.is_struct(column.type) else {"value": column}
+        if shape is not tuple:
+            return dict(zip(packing.names_of(column), column.flatten()))
+        if not packing.is_pairs(column):
+            return dict(zip(_numbered(column.type.num_fields), column.flatten()))
+        key, value = column.flatten()
+        spread = len(self.key_names) > 1
+        if spread and (packing.shape_of(key) is not tuple or key.type.num_fields != len(self.key_names)):
+            return None
+        fields = {"value": value} if packing.shape_of(value) is tuple else self.native_fields(value)
+        return fields and self._pair(key.flatten() if spread else [key], fields)
+
+    def fields(self, column: pa.Array, names: Sequence[str] | None) -> dict[str, pa.Array]:
+        """The named columns of some records, in the order of `names`, which they must all have."""
+        fields = self.native_fields(column)
+        if fields is None:
+            rows = [self.row(record) for record in packing.unpack(column)]
+            for row in rows:
+                if row.keys() != rows[0].keys():
+                    check_same_names(rows[0], row)
+            fields = {str(name): packing.pack([row[name] for row in rows]) for name in rows[0]}
+        if not fields:
+            raise OutputError("A record with no fields cannot be a row of a table. Write JSONL.")
+        check_same_names(names or fields, fields)
+        return {name: fields[name] for name in names or fields}
+
+
+def _numbered(width: int) -> list[str]:
+    return [f"column_{number}" for number in range(1, width + 1)]

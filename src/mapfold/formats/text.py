@@ -1,0 +1,88 @@
+"""Reads lines, or records between any delimiter."""
+
+import dataclasses
+import functools
+import re
+from collections.abc import Iterator
+
+from mapfold.formats import base
+from mapfold.formats.base import Chunk, Format, Needs, Piece, Stretch
+from mapfold.settings import KB, MB
+from mapfold.storage import File
+
+_LINE_END = rb"(?:\r\n|\r(?!\n)|(?<!\r)\n)"
+
+
+@dataclasses.dataclass(frozen=True)
+class Text(Format):
+    """Records are what `str.split(delimiter)` gives, without an empty last one.
+
+    LF, CRLF and CR are all read as LF, unless the delimiter has a CR or has no LF.
+    """
+
+    delimiter: str = "\n"
+
+    @property
+    def _any_line_end(self) -> bool:
+        return "\n" in self.delimiter and "\r" not in self.delimiter
+
+    @functools.cached_property
+    def _pattern(self) -> re.Pattern[bytes]:
+        parts = self.delimiter.split("\n") if self._any_line_end else [self.delimiter]
+        return re.compile(_LINE_END.join(re.escape(part.encode()) for part in parts))
+
+    @property
+    def _reach(self) -> int:
+        """More than the bytes of any one delimiter."""
+        return 2 * len(self.delimiter.encode()) + 1
+
+    def _last_end(self, data: bytes) -> int:
+        if self.delimiter == "\n":
+            return base.last_line_end(data)
+        return max(
+            (match.end() for match in self._pattern.finditer(data) if match.end() < len(data)), default=0
+        )
+
+    def _sure_end(self, data: bytes, start: int) -> int | None:
+        """The end of a delimiter that a scan from any earlier record would find too.
+
+        With the delimiter "aa", those in the middle of "aaaaa" depend on where the scan began.
+        """
+        marks = set(self.delimiter.encode()[:1].replace(b"\n", b"\n\r"))
+        if not any(data.find(mark, start) >= 0 for mark in marks):
+            return None
+        for match in self._pattern.finditer(data, start):
+            begin = match.start()
+            earlier = (self._pattern.match(data, at) for at in range(max(0, begin - self._reach), begin))
+            if match.end() < len(data) and not any(other and other.end() > begin for other in earlier):
+                return match.end()
+        return None
+
+    def next_start(self, file: File, known: int, offset: int) -> int:
+        """The first sure start of a record at or after `offset`, or the file's size."""
+        position, size, margin = max(known, offset - 1), 4 * KB, 2 * self._reach
+        while position < file.size:
+            begin = max(known, position - margin)
+            with file.open(begin) as stream:
+                data = stream.read(size + 2 * margin)
+            if (end := self._sure_end(data, position - begin)) is not None:
+                return min(begin + end, file.size)
+            position, size = position + size, min(4 * size, 4 * MB)
+        return file.size
+
+    def pieces(self, file: File, size: int) -> list[Piece]:
+        return base.cut(file, size, functools.partial(self.next_start, file))
+
+    def read(self, piece: Piece, needs: Needs) -> Iterator[Chunk]:
+        for stretch in base.stretches(piece, self._last_end):
+            text = stretch.text()
+            if self._any_line_end and "\r" in text:
+                text = text.replace("\r\n", "\n").replace("\r", "\n")
+            records = text.split(self.delimiter)
+            if not records[-1]:
+                records.pop()
+            yield Chunk(records, functools.partial(self._where, stretch))
+
+    def _where(self, stretch: Stretch, index: int) -> str:
+        starts = [0, *(match.end() for match in self._pattern.finditer(stretch.data))]
+        return stretch.place(index=starts[index])

@@ -1,0 +1,221 @@
+"""Encodes columns of records as text, CSV or JSON lines."""
+
+import abc
+import dataclasses
+import datetime as dt
+import enum
+import json
+import os
+import re
+import uuid
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mapfold import keys
+from mapfold.columns import buffers, packing
+from mapfold.columns.buffers import BOOL, BYTES, DATETIME, FLOAT, INT, STR
+from mapfold.errors import OutputError, show
+from mapfold.formats.records import Naming, is_pair
+
+
+def _simpler(value: Any) -> Any:
+    """A value that JSON can hold, for one that it cannot."""
+    if isinstance(value, dt.date | dt.time):
+        return value.isoformat()
+    if isinstance(value, Decimal | Fraction | complex | dt.timedelta | uuid.UUID | os.PathLike):
+        return str(value)
+    if isinstance(value, np.generic | np.ndarray):
+        return str(value) if value.dtype.kind in "Mm" and not value.shape else value.tolist()
+    if isinstance(value, enum.Enum):
+        return value.value
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=keys.encode)
+    if isinstance(value, bytes | bytearray):
+        return value.decode()
+    if isinstance(value, Mapping):
+        return dict(value)
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    raise TypeError(f"a {type(value).__name__} has no text form")
+
+
+_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_simpler).encode
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def as_json(value: Any) -> str:
+    try:
+        text = _json(value)
+    except (TypeError, ValueError) as error:
+        raise OutputError(f"Cannot write {show(value)}: {error}. Convert it in a map first.") from None
+    return text if text.isascii() else _SURROGATE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def as_text(value: Any) -> str:
+    """A str as it is, a number or date as it is usually written, and anything nested as JSON."""
+    if type(value) is str:
+        return value
+    if type(value) is int:
+        return str(value)
+    text = as_json(value)
+    return json.loads(text) if text[0] == '"' else text
+
+
+def _texts(values: Sequence[str]) -> pa.Array:
+    try:
+        return buffers.from_strings(values)
+    except UnicodeEncodeError:
+        bad = next(value for value in values if _SURROGATE.search(value))
+        raise OutputError(
+            f"Cannot write {show(bad)}: UTF-8 has no lone surrogates. JSONL can hold it."
+        ) from None
+
+
+def _ordinary(floats: pa.Array) -> bool:
+    """Whether none needs an exponent or is NaN, which libraries spell in different ways."""
+    sizes = np.abs(buffers.to_numpy(floats.drop_null()))
+    return bool(((sizes == 0) | ((sizes >= 1e-4) & (sizes < 1e16))).all())
+
+
+def _msgspec_agrees(column: pa.Array) -> bool:
+    if column.type == packing.PICKLED:
+        return False
+    if pa.types.is_struct(column.type):
+        return all(map(_msgspec_agrees, column.flatten()))
+    return _ordinary(column) if column.type == FLOAT else column.type != BYTES
+
+
+def _cells(column: pa.Array, none: str) -> pa.Array:
+    """`as_text` for a column."""
+    if column.type in (STR, INT, BOOL):
+        cells = column.cast(STR)
+    elif (
+        column.type != DATETIME
+        and (column.type == FLOAT or packing.shape_of(column))
+        and _msgspec_agrees(column)
+    ):
+        cells = _texts(msgspec.json.Encoder().encode_lines(packing.unpack(column)).decode().split("\n")[:-1])
+    else:
+        cells = _texts([as_text(value) for value in packing.unpack(column)])
+    return pc.if_else(pc.is_valid(column), cells, buffers.text_scalar(none)) if column.null_count else cells
+
+
+def _holding(cells: pa.Array, marks: str) -> pa.Array | None:
+    """Which cells hold one of these characters, or None if none does."""
+    data = bytes(buffers.data_of(cells))
+    if not any(mark.encode() in data for mark in marks):
+        return None
+    return pc.match_substring_regex(cells, f"[{marks}]")
+
+
+def _joined(*parts: pa.Array | str) -> pa.Array:
+    columns = [buffers.text_scalar(part) if isinstance(part, str) else part for part in (*parts, "")]
+    return pc.binary_join_element_wise(*columns)
+
+
+def _lines(cells: Sequence[pa.Array], separator: str) -> memoryview:
+    parts = [part for column in cells for part in (column, separator)]
+    return buffers.data_of(_joined(*parts[:-1], "\n"))
+
+
+class Encoder(abc.ABC):
+    """Encodes one task's records. `names` are its columns, once it has seen a record."""
+
+    names: list[str] | None = None
+
+    def __init__(self, naming: Naming) -> None:
+        self.naming = naming
+
+    def header(self) -> bytes:
+        return b""
+
+    @abc.abstractmethod
+    def encode(self, column: pa.Array) -> bytes | memoryview: ...
+
+
+class TextEncoder(Encoder):
+    def encode(self, column: pa.Array) -> bytes | memoryview:
+        if packing.is_pairs(column):
+            return _lines(
+                [self._checked(column.field(0), "\t\r\n"), self._checked(column.field(1), "\r\n")], "\t"
+            )
+        if pa.types.is_struct(column.type) and packing.shape_of(column) is None:
+            column = _texts([self._line(record) for record in packing.unpack(column)])
+        return _lines([self._checked(column, "\r\n")], "")
+
+    def _line(self, record: Any) -> str:
+        if not is_pair(record):
+            return as_text(record)
+        if "\t" in (key := as_text(record[0])):
+            raise self._refusal(key)
+        return f"{key}\t{as_text(record[1])}"
+
+    def _checked(self, column: pa.Array, marks: str) -> pa.Array:
+        cells = _cells(column, "null")
+        if (bad := _holding(cells, marks)) is not None:
+            raise self._refusal(cells.filter(bad)[0].as_py())
+        return cells
+
+    @staticmethod
+    def _refusal(text: str) -> OutputError:
+        cause = "a line end in it" if "\n" in text or "\r" in text else "a tab in the key"
+        return OutputError(f"{show(text)} would not read back from text, with {cause}. Write JSONL or CSV.")
+
+
+class JsonlEncoder(Encoder):
+    def encode(self, column: pa.Array) -> bytes | memoryview:
+        if packing.is_pairs(column) and (fields := self.naming.native_fields(column)):
+            column = packing.struct_of(dict, list(fields), list(fields.values()))
+        records = packing.unpack(column)
+        if pa.types.is_struct(column.type) and packing.shape_of(column) in (None, tuple):
+            records = [self.naming.row(record) if is_pair(record) else record for record in records]
+        if _msgspec_agrees(column):
+            return msgspec.json.Encoder().encode_lines(records)
+        return "".join([as_json(record) + "\n" for record in records]).encode()
+
+
+class CsvEncoder(Encoder):
+    delimiter = ","
+
+    def header(self) -> bytes:
+        return bytes(self._rows([_texts([name]) for name in self.names])) if self.names else b""
+
+    def encode(self, column: pa.Array) -> bytes | memoryview:
+        fields = self.naming.fields(column, self.names)
+        self.names = list(fields)
+        return self._rows([_cells(field, "") for field in fields.values()])
+
+    def _rows(self, columns: list[pa.Array]) -> memoryview:
+        quoted = [self._quoted(cells, _holding(cells, f'"\r\n{self.delimiter}')) for cells in columns]
+        blank = pc.utf8_trim_whitespace(quoted[0])
+        empty = np.diff(buffers.offsets_of(blank)) == 0
+        if empty.any():  # a row with nothing in it would be skipped on reading
+            for cells in quoted[1:]:
+                empty &= np.diff(buffers.offsets_of(pc.utf8_trim_whitespace(cells))) == 0
+            quoted[0] = self._quoted(quoted[0], buffers.from_numpy(empty))
+        return _lines(quoted, self.delimiter)
+
+    @staticmethod
+    def _quoted(cells: pa.Array, which: pa.Array | None) -> pa.Array:
+        if which is None:
+            return cells
+        return pc.if_else(which, _joined('"', pc.replace_substring(cells, '"', '""'), '"'), cells)
+
+
+class TsvEncoder(CsvEncoder):
+    delimiter = "\t"
+
+
+ENCODERS: dict[str, type[Encoder]] = {
+    "text": TextEncoder,
+    "csv": CsvEncoder,
+    "tsv": TsvEncoder,
+    "jsonl": JsonlEncoder,
+}

@@ -1,0 +1,125 @@
+"""What a run did."""
+
+import dataclasses
+import json
+import math
+from typing import Any
+
+from mapfold.errors import show
+
+
+@dataclasses.dataclass
+class TaskReport:
+    """`records` is what the task took: input records for a map, shuffled ones for a reduce."""
+
+    phase: str
+    host: str
+    records: int
+    seconds: float
+    attempts: int = 1
+    reused: bool = False
+
+
+@dataclasses.dataclass
+class HeavyKey:
+    """`share` is the key's part of the pairs that the map phase gave."""
+
+    key: Any
+    share: float
+
+
+@dataclasses.dataclass
+class Step:
+    """One shuffle, or a map-only job.
+
+    `imbalance` is the most records that one reduce task took, over the mean for `partitions`.
+    `spills` counts the runs that map tasks wrote because their memory was full.
+    """
+
+    name: str
+    input_records: int = 0
+    map_output_records: int = 0
+    shuffled_records: int = 0
+    shuffled_bytes: int = 0
+    output_records: int = 0
+    spills: int = 0
+    partitions: int = 0
+    lifted: bool = False
+    heavy_keys: list[HeavyKey] = dataclasses.field(default_factory=list)
+    imbalance: float = 1.0
+    tasks: list[TaskReport] = dataclasses.field(default_factory=list, repr=False)
+
+
+@dataclasses.dataclass
+class Finding:
+    """`kind` is merge, skew, placement or bad_records. Each of `figures` is also an attribute."""
+
+    kind: str
+    message: str
+    figures: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return f"Finding ({self.kind}): {self.message}"
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return vars(self)["figures"][name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+
+@dataclasses.dataclass
+class Report:
+    """What a run did. It has the same fields as its JSON, and prints as a summary."""
+
+    on: str = "inline"
+    seconds: float = 0.0
+    counters: dict[str, int] = dataclasses.field(default_factory=dict)
+    findings: list[Finding] = dataclasses.field(default_factory=list)
+    steps: list[Step] = dataclasses.field(default_factory=list)
+
+    def to_dict(self) -> dict[str, Any]:
+        return _plain(self)
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), indent=1)
+
+    def __str__(self) -> str:
+        lines = [line for number, step in enumerate(self.steps, 1) for line in _summary(number, step)]
+        if self.counters:
+            shown = [f"{name} {total:,}" for name, total in list(self.counters.items())[:20]]
+            lines.append("Counters: " + ", ".join(shown + ["..."] * (len(self.counters) > 20)))
+        lines += map(str, self.findings)
+        return "\n".join([*lines, f"Ran {self.on} in {self.seconds:.2f} s"])
+
+
+def _summary(number: int, step: Step) -> list[str]:
+    lines = [f"Step {number}, {step.name}: {step.input_records:,} records in, {step.output_records:,} out"]
+    if step.shuffled_records:
+        saved = max(0, 1000 - math.ceil(1000 * step.shuffled_records / step.map_output_records)) / 10
+        lines.append(
+            f"  shuffled {step.shuffled_records:,} of {step.map_output_records:,} pairs "
+            f"({size_text(step.shuffled_bytes)}); combining saved {saved:g}%; "
+            f"imbalance {step.imbalance:.2f}" + (f"; {step.spills:,} spills" if step.spills else "")
+        )
+    return lines
+
+
+def size_text(size: float) -> str:
+    power = min(4, int(math.log(max(size, 1), 1024)))
+    return f"{size / 1024**power:.{1 if power else 0}f} {('B', 'KB', 'MB', 'GB', 'TB')[power]}"
+
+
+def _plain(value: Any) -> Any:
+    """Strict JSON for a report. A key that JSON cannot hold is shown as text."""
+    if isinstance(value, Finding):
+        return _plain({"kind": value.kind, "message": value.message, **value.figures})
+    if isinstance(value, Report | Step | TaskReport | HeavyKey):
+        return _plain(vars(value))
+    if isinstance(value, dict):
+        return {str(name): _plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    return show(value)

@@ -1,0 +1,119 @@
+"""The settings of a run, their checks, and the defaults taken from the machine."""
+
+import dataclasses
+import difflib
+import math
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from mapfold.errors import UsageError
+
+KB, MB, GB = 1 << 10, 1 << 20, 1 << 30
+
+
+def _setting(default: Any, kind: type, meaning: str) -> Any:
+    return dataclasses.field(default=default, metadata={"type": kind, "help": meaning})
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """Each field is a keyword of `collect`, `reduce` and `write`, and a flag of `mapfold run`."""
+
+    on: Any = _setting("auto", str, "Where to run: auto, inline or local.")
+    workers: int = _setting(None, int, "Worker processes. Default: one for each core.")
+    memory: int = _setting(None, str, "Data held by all workers together, such as 512MB.")
+    split_size: int | None = _setting(None, str, "Input bytes for each map task, such as 64MB.")
+    partitions: int | None = _setting(None, int, "Reduce tasks, and the most part files.")
+    work_dir: str | None = _setting(None, str, "Where runs spill. Default: your cache folder.")
+    format: str | None = _setting(None, str, "Output format. Default: by extension, or text.")
+    overwrite: bool = _setting(False, bool, "Replace an existing output.")
+    combine: bool = _setting(True, bool, "Combine values in the map tasks.")
+    lift: bool = _setting(True, bool, "Allow functions to run as column kernels.")
+    report: str | None = _setting(None, str, "Also save the report to this .json file.")
+
+    @property
+    def buffer(self) -> int:
+        """The bytes of columns that a task gathers before it sorts them.
+
+        Sorting holds the pieces, their concatenation, the sorted copy and the index arrays,
+        and a task may be merging one shuffle while it fills the next.
+        """
+        return max(KB, min(self.memory // self.workers // 8, 64 * MB))
+
+
+def resolve(given: Mapping[str, Any]) -> Settings:
+    """Check the user's settings and fill in the defaults."""
+    known = {field.name: field.metadata["type"] for field in dataclasses.fields(Settings)}
+    values = {name: value for name, value in given.items() if value is not None}
+    for name, value in given.items():
+        if name not in known:
+            close = difflib.get_close_matches(name, known, n=1)
+            hint = f"Did you mean {close[0]}?" if close else f"The settings are {', '.join(known)}."
+            raise UsageError(f"There is no setting {name!r}. {hint}")
+        if value is None:
+            continue
+        if name in ("memory", "split_size"):
+            values[name] = parse_size(name, value)
+        elif name in ("work_dir", "report"):
+            values[name] = as_path(name, value)
+        elif known[name] is int:
+            values[name] = whole_number(name, value, least=1)
+        elif known[name] is bool and not isinstance(value, bool):
+            raise UsageError(f"{name} must be True or False, not {value!r}.")
+    if values.get("on", "auto") not in ("auto", "inline", "local"):
+        raise UsageError(f"on must be 'auto', 'inline' or 'local', not {values['on']!r}.")
+    if report := values.get("report"):
+        if not report.endswith(".json"):
+            raise UsageError(f"report must name a .json file, not {report!r}.")
+        if not os.path.isdir(os.path.dirname(report) or "."):
+            raise UsageError(f"The folder for the report {report!r} does not exist.")
+    values.setdefault("workers", 1 if values.get("on") == "inline" else _cores())
+    values.setdefault("memory", _machine_memory() // 2)
+    return Settings(**values)
+
+
+def whole_number(name: str, value: Any, least: int) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
+        raise UsageError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def as_path(name: str, value: Any) -> str:
+    if not isinstance(value, str | os.PathLike) or value == "":
+        raise UsageError(f"{name} must be a path, not {value!r}.")
+    return os.path.expanduser(os.fsdecode(value))
+
+
+def parse_size(name: str, value: Any) -> int:
+    """Bytes from a number or from text.
+
+    >>> parse_size("memory", "1.5 KB")
+    1536
+    """
+    match = re.fullmatch(r"\s*(\d+\.?\d*)\s*(?:([kmgt])i?)?b?\s*", str(value), re.IGNORECASE)
+    size = int(float(match[1]) * KB ** " kmgt".index((match[2] or " ").lower())) if match else 0
+    if size < 1:
+        raise UsageError(f"{name} must be a size in bytes or text such as '512MB', not {value!r}.")
+    return size
+
+
+def _cgroup(*names: str) -> list[int]:
+    """The numbers in the first level of these control-group files, or none when unlimited."""
+    with suppress(OSError, ValueError):
+        return [int(word) for name in names for word in Path("/sys/fs/cgroup", name).read_text().split()]
+    return []
+
+
+def _cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quota = _cgroup("cpu.max") or _cgroup("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
+    return min(cores, math.ceil(quota[0] / quota[1])) if quota and quota[0] > 0 else cores
+
+
+def _machine_memory() -> int:
+    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return min([physical, *_cgroup("memory.max"), *_cgroup("memory/memory.limit_in_bytes")])

@@ -1,0 +1,110 @@
+"""The functions that begin a dataset."""
+
+import codecs
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+
+from mapfold import plan
+from mapfold.columns import packing
+from mapfold.dataset import Dataset
+from mapfold.errors import BadRecord, InputError, UsageError, show
+from mapfold.formats.base import Format
+from mapfold.formats.text import Text
+from mapfold.pickling import Captured, declaring
+from mapfold.settings import as_path, whole_number
+
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+
+def _read(paths: Paths, format: Format, encoding: str = "utf-8") -> Dataset:
+    listed = [paths] if isinstance(paths, str | bytes) or not isinstance(paths, Iterable) else list(paths)
+    if not listed:
+        raise InputError("No input was given.")
+    try:
+        "".encode(encoding)
+        codec = codecs.lookup(encoding).name.removesuffix("-sig")
+    except (LookupError, TypeError):
+        raise UsageError(f"{encoding!r} is not a text encoding that Python knows.") from None
+    return Dataset(plan.Read((), tuple(as_path("An input", path) for path in listed), format, codec))
+
+
+def read_text(paths: Paths, encoding: str = "utf-8", delimiter: str | None = None) -> Dataset:
+    """The lines of files, without their ends, or the records between each `delimiter`.
+
+    `paths` is a file, a folder or a glob, or a list of them.
+    """
+    if delimiter is not None and not (isinstance(delimiter, str) and delimiter):
+        raise UsageError(f"delimiter must be some text, not {delimiter!r}.")
+    return _read(paths, Text(delimiter or "\n"), encoding)
+
+
+def read_jsonl(paths: Paths, encoding: str = "utf-8") -> Dataset:
+    """What `json.loads` gives for each line of the files that is not blank."""
+    from mapfold.formats.jsonl import Jsonl
+
+    return _read(paths, Jsonl(), encoding)
+
+
+def read_csv(
+    paths: Paths,
+    types: Mapping[str, Callable[[str], Any]] | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8",
+    names: Sequence[str] | None = None,
+    skip_rows: int | None = None,
+    null_values: str | Iterable[str] = (),
+) -> Dataset:
+    """A dict for each row of CSV files.
+
+    A column is numeric when most of its first cells are numbers and none is padded with zeros. There
+    an empty cell is None, and any other that is no number stays text. `types` maps a column to `str`,
+    `int`, `float`, `Decimal`, `date`, `datetime` or any function of the cell. `names` is for files
+    with no header, `skip_rows` counts the lines above the table, and `null_values` read as None.
+    """
+    from mapfold.formats.csv.layout import Dialect
+    from mapfold.formats.csv.reader import Csv
+
+    if not isinstance(types or {}, Mapping) or not all(map(callable, (types or {}).values())):
+        raise UsageError(f"types must map column names to types or functions, not {show(types)}.")
+    if delimiter is not None and not (
+        isinstance(delimiter, str) and len(delimiter.encode()) == 1 and delimiter not in '"\r\n'
+    ):
+        raise UsageError(f"delimiter must be one ASCII character, not {delimiter!r}.")
+    if decimal not in (None, ".", ","):
+        raise UsageError(f"decimal must be '.' or ',', not {decimal!r}.")
+    if names is not None and (
+        isinstance(names, str) or not names or not all(isinstance(n, str) for n in names)
+    ):
+        raise UsageError(f"names must be a list of column names, not {show(names)}.")
+    nulls = (null_values,) if isinstance(null_values, str) else tuple(map(str, null_values or ()))
+    skipped = None if skip_rows is None else whole_number("skip_rows", skip_rows, least=0)
+    dialect = Dialect(delimiter, decimal, tuple(names) if names else None, skipped)
+    return _read(paths, Csv(dialect, Captured(dict(types or {})), nulls), encoding)
+
+
+def _columns(items: Iterable[Any]) -> list[pa.Array]:
+    if isinstance(items, str | bytes) or not isinstance(items, Iterable):
+        raise UsageError(f"Expected a list or other iterable of records, not {show(items)}.")
+    frozen, columns = map(packing.freeze, items), []
+    try:
+        with declaring():
+            while batch := list(islice(frozen, 8192)):
+                columns.append(packing.pack(batch))
+    except BadRecord as error:
+        raise InputError(str(error)) from None
+    return columns
+
+
+def from_iterable(items: Iterable[Any]) -> Dataset:
+    """The items, copied now, so that the dataset can run many times."""
+    return Dataset(plan.Items((), [_columns(items)], fixed=False))
+
+
+def from_splits(splits: Iterable[Iterable[Any]]) -> Dataset:
+    """The items of several lists, with one map task for each list: for tests and teaching."""
+    return Dataset(plan.Items((), [_columns(items) for items in splits], fixed=True))

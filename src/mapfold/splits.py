@@ -1,0 +1,79 @@
+"""Cuts a job's input into the splits of its map tasks.
+
+Splits depend on the input and the settings alone, never on timing or on where the job runs, so
+that two runs add their floats in the same order.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import pyarrow as pa
+
+from mapfold.columns import blocks, buffers, packing
+from mapfold.formats.base import Format, Piece
+from mapfold.settings import KB, MB, Settings
+from mapfold.storage import File
+from mapfold.tasks.sources import Split, Stored
+
+_LARGEST = 64 * MB
+_EXPANSION = 4  # the usual ratio of compressed text
+
+
+def weight(file: File) -> int:
+    """About the bytes of a file's text."""
+    return file.size * (_EXPANSION if file.compression else 1)
+
+
+def split_size(total: int, settings: Settings) -> int:
+    """A size that gives every worker the same number of tasks, and a few of them to even out."""
+    if settings.split_size:
+        return settings.split_size
+    least = 4 if settings.workers > 1 else 1
+    rounds = max(least, math.ceil(total / settings.workers / _LARGEST))
+    return max(1, math.ceil(total / (rounds * settings.workers)))
+
+
+def file_splits(files: Sequence[File], format: Format, settings: Settings) -> list[Split]:
+    """Large files are cut, and small ones packed together."""
+    size = split_size(sum(map(weight, files)), settings)
+    splits: list[Split] = []
+    pieces: list[Piece] = []
+    gathered = 0
+    for file in files:
+        for piece in format.pieces(file, size) if file.seekable and file.size > size else [Piece(file)]:
+            length = weight(file) if piece.stop is None else piece.stop - piece.start
+            if pieces and gathered + length // 2 > size:
+                splits.append(Split(format, pieces, gathered))
+                pieces, gathered = [], 0
+            pieces.append(piece)
+            gathered += length
+    return [*splits, Split(format, pieces, gathered)]
+
+
+def _stored(columns: Sequence[pa.Array], first: int) -> Stored:
+    data = [blocks.serialize(column).to_pybytes() for column in columns]
+    return Stored(data, sum(column.nbytes for column in columns), first)
+
+
+def _even(columns: Sequence[pa.Array], settings: Settings) -> Iterator[list[pa.Array]]:
+    totals = [buffers.running_bytes(column) for column in columns]
+    size = split_size(sum(int(running[-1]) for running in totals), settings)
+    split: list[pa.Array] = []
+    gathered = 0
+    for column, running in zip(columns, totals):
+        for start, stop in pairwise(packing.cut_points(running, min(size, max(size // 16, 64 * KB)))):
+            if split and gathered + (running[stop] - running[start]) // 2 > size:
+                yield split
+                split, gathered = [], 0
+            split.append(column[start:stop])
+            gathered += running[stop] - running[start]
+    yield split
+
+
+def item_splits(splits: Sequence[Sequence[pa.Array]], fixed: bool, settings: Settings) -> list[Stored]:
+    sources, first = [], 0
+    for columns in splits if fixed else _even(splits[0], settings):
+        sources.append(_stored(columns, first))
+        first += sum(map(len, columns))
+    return sources

@@ -1,0 +1,1 @@
+"""What runs in a worker: read, map, combine, spill, merge, reduce, write."""

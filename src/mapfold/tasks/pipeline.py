@@ -1,0 +1,223 @@
+"""Runs users' per-record functions, and drains what they give into columns."""
+
+import inspect
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain, compress, count, islice
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from mapfold.columns import packing
+from mapfold.columns.packing import IMMUTABLE, freeze
+from mapfold.errors import BadRecord, Error, TaskError, describe, show
+from mapfold.fields import fields_read
+from mapfold.formats.base import Chunk, Needs
+from mapfold.pickling import Captured
+from mapfold.settings import MB
+
+_MOST_ROWS = 8192
+
+
+class Op(NamedTuple):
+    """`kind` is map, flat_map, filter, map_splits, or key_by, which pairs each record with its key."""
+
+    kind: str
+    function: Captured
+
+
+def needs_of(ops: Sequence[Op]) -> Needs:
+    """What the first functions want of the reader."""
+    fields: frozenset[str] = frozenset()
+    for op in ops:
+        read = fields_read(op.function.load()) if op.kind in ("map", "flat_map", "filter") else None
+        if read is None:
+            break
+        fields |= read
+        if op.kind != "filter":
+            return Needs(fields)
+    return Needs()
+
+
+def yielding(function: Callable[..., Any], role: str) -> Callable[..., Iterable[Any]]:
+    """The function, with a check that it gives records to iterate over and not one record."""
+    if inspect.isgeneratorfunction(function):
+        return function
+
+    def checked(*arguments: Any) -> Iterable[Any]:
+        try:
+            records = function(*arguments)
+        except StopIteration as error:  # it would pass for the end of the input
+            raise RuntimeError from error
+        if type(records) is not list and (
+            isinstance(records, str | bytes | dict | tuple) or not isinstance(records, Iterable)
+        ):
+            raise BadRecord(
+                f"{role} returned the {type(records).__name__} {show(records)} where records belong. "
+                "Write `yield` before each record, or return a list of them."
+            )
+        return records
+
+    return checked
+
+
+def _apply(kind: str, function: Any, records: Iterator[Any]) -> Iterator[Any]:
+    # Generator expressions, because map() and filter() take a user's StopIteration for the end.
+    if kind == "map":
+        return (function(record) for record in records)
+    if kind == "filter":
+        return (record for record in records if function(record))
+    if kind == "key_by":
+        return (_keyed(freeze(record), function(record)) for record in records)
+    if kind == "flat_map":
+        return chain.from_iterable(map(yielding(function, "The flat_map function"), records))
+    return chain.from_iterable(map(yielding(function, "The map_splits function"), [records]))
+
+
+def _keyed(record: Any, key: Any) -> tuple[Any, Any]:
+    return key, record
+
+
+def _as_pair(record: Any) -> Any:
+    if not isinstance(record, tuple | list) or len(record) != 2:
+        raise BadRecord(f"Expected a (key, value) pair, but got the {type(record).__name__} {show(record)}.")
+    return record
+
+
+def _take_records(records: Iterator[Any]) -> pa.Array:
+    return packing.pack([record if type(record) in IMMUTABLE else freeze(record) for record in records])
+
+
+class _PairTaker:
+    """Checks, splits and freezes pairs in one loop. It expects the types of the batch before."""
+
+    def __init__(self) -> None:
+        self._key_type: type | None = None
+        self._value_type: type | None = None
+
+    def __call__(self, records: Iterator[Any]) -> pa.Array:
+        keys, values = [], []
+        key_type, value_type = self._key_type, self._value_type
+        all_keys, all_values = key_type, value_type
+        for record in records:
+            if type(record) is not tuple:
+                _as_pair(record)
+            try:
+                key, value = record
+            except ValueError:
+                _as_pair(record)
+            if type(key) is not key_type:
+                key, all_keys = freeze(key), None
+            if type(value) is not value_type:
+                value, all_values = freeze(value), None
+            keys.append(key)
+            values.append(value)
+        if keys:
+            self._key_type, self._value_type = (
+                t if t in IMMUTABLE else None for t in (type(key), type(value))
+            )
+        return packing.tuples(packing.pack(keys, all_keys), packing.pack(values, all_values))
+
+
+class Pipeline:
+    """The chunks of a task's input with its functions applied, up to `limit` records.
+
+    Each record passes through all the functions before the next is read, as in a plain loop, so the
+    reader's position tells which record an error belongs to.
+    """
+
+    def __init__(
+        self, chunks: Iterable[Chunk], ops: Sequence[Op], buffer: int, limit: int | None = None
+    ) -> None:
+        self._chunks, self._ops, self._limit = iter(chunks), ops, limit
+        self._batch_bytes = min(MB, buffer // 4)
+        self._chunk: Chunk | None = None
+        self._items: list[Any] = []
+        self._reading: Iterator[Any] = iter(())
+        self._skipped = self._listed = 0
+        self._streamed = count(1)
+        self.records_out = 0
+
+    def records_in(self) -> int:
+        """The number of records read. Ask once, at the end."""
+        return self._listed - operator.length_hint(self._reading) + next(self._streamed) - 1
+
+    def _lists(self, chunks: Iterable[Chunk]) -> Iterator[Iterator[Any]]:
+        for chunk in chunks:
+            self._chunk, self._items, self._skipped = chunk, [], 0
+            if isinstance(chunk.records, Iterator):
+                yield compress(chunk.records, self._streamed)
+                continue
+            listed = isinstance(chunk.records, list)
+            for items in [chunk.records] if listed else map(packing.unpack, packing.pieces(chunk.records)):
+                self._skipped += len(self._items)
+                self._listed += len(items)
+                self._items, self._reading = items, iter(items)
+                yield self._reading
+        self._chunk = None
+
+    def _records(self, chunks: Iterable[Chunk]) -> Iterator[Any]:
+        records: Iterator[Any] = chain.from_iterable(self._lists(chunks))
+        for op in self._ops:
+            records = _apply(op.kind, op.function.load(), records)
+        return records
+
+    def where(self) -> str:
+        """The origin of the record that was read last."""
+        if self._chunk is None:
+            return ""
+        index = len(self._items) - operator.length_hint(self._reading) - 1
+        record = f": {show(self._items[index])}" if self._items else ""
+        return f"at {self._chunk.where(self._skipped + max(index, 0))}{record}"
+
+    def origin(self, index: int) -> str:
+        """The origin of the output record number `index`, found by running up to it."""
+        with self._blaming():
+            next(islice(self._records(self._chunks), index, None), None)
+        return self.where()
+
+    @contextmanager
+    def _blaming(self) -> Iterator[None]:
+        try:
+            yield
+        except Error:
+            raise
+        except (Exception, SystemExit) as error:
+            raise TaskError(describe(error, self.where())) from error
+
+    def _drain(
+        self, chunks: Iterable[Chunk], take: Callable[[Iterator[Any]], pa.Array]
+    ) -> Iterator[pa.Array]:
+        records, rows = self._records(chunks), 4
+        while True:
+            wanted = rows if self._limit is None else min(rows, self._limit - self.records_out)
+            with self._blaming():
+                column = take(islice(records, wanted))
+            if not len(column):
+                return
+            yield column
+            rows = max(1, min(8 * rows, _MOST_ROWS, self._batch_bytes * len(column) // max(1, column.nbytes)))
+
+    def _passed(self, pairs: bool, take: Callable[[Iterator[Any]], pa.Array]) -> Iterator[pa.Array]:
+        """With no function to apply, columns pass through as they are."""
+        for chunk in self._chunks:
+            column = chunk.records
+            if isinstance(column, list) and not pairs:
+                column = packing.pack(column)
+            if isinstance(column, pa.Array) and (not pairs or packing.is_pairs(column)):
+                column = column if self._limit is None else column[: self._limit - self.records_out]
+                self._listed += len(column)
+                yield column
+            else:
+                yield from self._drain([chunk], take)
+
+    def columns(self, pairs: bool = False) -> Iterator[pa.Array]:
+        """The output, a batch at a time. With `pairs`, each is a column of 2-tuples."""
+        take = _PairTaker() if pairs else _take_records
+        for column in self._drain(self._chunks, take) if self._ops else self._passed(pairs, take):
+            if len(column):
+                self.records_out += len(column)
+                yield column
+            if self.records_out == self._limit:
+                return

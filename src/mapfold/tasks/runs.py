@@ -1,0 +1,184 @@
+"""Sorted runs: blocks of `Groups` in a task's scratch file, and a sparse index of them."""
+
+import bisect
+import pickle
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from mapfold.columns import buffers, groups, packing
+from mapfold.columns.blocks import Block, BlockFile
+from mapfold.columns.groups import Groups, Order, Position
+from mapfold.settings import KB
+
+_BYTES_PER_RECORD = 512  # moving this many bytes costs about as much as handling one record
+_LONGEST_SAMPLED_KEY = KB
+
+
+def block_size(buffer: int) -> int:
+    return min(max(buffer // 128, min(buffer // 4, 16 * KB)), 256 * KB)
+
+
+def fan_in(buffer: int) -> int:
+    """The most runs that a task can merge, as it holds a block of each."""
+    return max(16, 2 * buffer // block_size(buffer))
+
+
+class Run(NamedTuple):
+    """`size` is its bytes on disk and `raw_size` in memory. Each of `sample` stands for `weight`."""
+
+    footer: Block
+    rows: int
+    size: int
+    raw_size: int
+    sample: list[tuple[Position, float]]
+
+
+class RunWriter:
+    def __init__(self, scratch: BlockFile, order: Order) -> None:
+        self._scratch, self._order, self._begin = scratch, order, scratch.size
+        self._firsts: list[Position] = []
+        self._table: list[tuple[int, ...]] = []
+        self._sample: list[tuple[Position, float]] = []
+        self._rows = self._raw_size = 0
+
+    def add(self, part: Groups, samples: int) -> None:
+        """Append rows that sort after those before, and sample them at even steps of weight."""
+        running = part.running_bytes()
+        for start, stop in pairwise(packing.cut_points(running, block_size(self._scratch.buffer))):
+            piece = part.rows(start, stop)
+            lists = pa.LargeListArray.from_arrays(buffers.from_numpy(piece.offsets), piece.values)
+            block = self._scratch.put(packing.tuples(piece.keys, lists))
+            self._firsts.append(part.position(start, self._order, 0, self._rows))
+            self._table.append((self._rows + start, running[stop] - running[start], *block[1:]))
+        self._raw_size += int(running[-1])
+        running += np.arange(0, len(running) * _BYTES_PER_RECORD, _BYTES_PER_RECORD)
+        points = packing.cut_points(running, max(1, int(running[-1]) // max(1, samples)))
+        for start, stop in pairwise(points):
+            # A different row of each stretch, or runs that are alike would all sample the same keys.
+            row = start + (self._scratch.size * 7919 + start * 31) % (stop - start)
+            position = part.position(row, self._order, 0, self._rows)
+            position = position._replace(key=position.key[:_LONGEST_SAMPLED_KEY])
+            self._sample.append((position, int(running[stop] - running[start]) / _BYTES_PER_RECORD))
+        self._rows += len(part)
+
+    def close(self) -> Run:
+        index = (
+            [first.key for first in self._firsts],
+            [first.value for first in self._firsts],
+            np.array(self._table),
+        )
+        block = self._scratch.write(pickle.dumps(index))
+        return Run(block, self._rows, self._scratch.size - self._begin, self._raw_size, self._sample)
+
+
+class _Entry(NamedTuple):
+    first: Position
+    raw_size: int
+    block: Block
+
+
+class _Cursor:
+    """Reads the part of one run that lies in a range, from its start onward."""
+
+    def __init__(
+        self, index: Block, run: int, order: Order, start: Position | None, stop: Position | None
+    ) -> None:
+        keys, values, table = pickle.loads(index.read())
+
+        def first(block: int) -> Position:
+            return Position(keys[block], values[block], run, int(table[block, 0]))
+
+        blocks = range(len(keys))
+        low = 0 if start is None else max(0, bisect.bisect_right(blocks, start, key=first) - 1)
+        high = len(keys) if stop is None else bisect.bisect_left(blocks, stop, key=first)
+        self.entries = deque(
+            _Entry(first(block), raw_size, Block(index.path, *place))
+            for block, (_, raw_size, *place) in zip(blocks[low:high], table[low:high].tolist())
+        )
+        self._run, self._order = run, order
+        self._held: Groups | None = None  # the rest of a block, which begins at `_next`
+        self._next = Position(b"")
+        if start is not None:
+            self.take(start)
+
+    def _load(self) -> Groups:
+        entry = self.entries.popleft()
+        keys, lists = entry.block.load().flatten()
+        self._next = entry.first
+        return Groups(keys, buffers.to_numpy(lists.offsets), lists.values)
+
+    def peek(self) -> Groups | None:
+        if self._held is None and self.entries:
+            self._held = self._load()
+        return self._held
+
+    def take(self, stop: Position | None) -> list[Groups]:
+        """The rows before `stop`."""
+        parts = []
+        if self._held is not None:
+            if stop is not None and self._next >= stop:
+                return []
+            parts.append(self._held)
+            self._held = None
+        while self.entries and (stop is None or self.entries[0].first < stop):
+            parts.append(self._load())
+        if parts and stop is not None:
+            last, first_row = parts[-1], self._next.row
+
+            def position(row: int) -> Position:
+                return last.position(row, self._order, self._run, first_row)
+
+            if (row := bisect.bisect_left(range(len(last)), stop, key=position)) < len(last):
+                parts[-1], self._held, self._next = (
+                    last.rows(0, row),
+                    last.rows(row, len(last)),
+                    position(row),
+                )
+        return parts
+
+
+def slabs(
+    indexes: Sequence[Block],
+    order: Order,
+    size: int,
+    start: Position | None = None,
+    stop: Position | None = None,
+) -> Iterator[Groups]:
+    """The rows of the runs from `start` up to `stop`, merged, about `size` bytes at a time."""
+    cursors = [_Cursor(index, run, order, start, stop) for run, index in enumerate(indexes)]
+    cuts: list[Position | None] = []
+    gathered = 0
+    for entry in sorted(entry for cursor in cursors for entry in cursor.entries):
+        if gathered >= size:
+            cuts.append(entry.first)
+            gathered = 0
+        gathered += entry.raw_size
+    for cut in [*cuts, stop]:
+        taken = [cursor.take(cut) for cursor in cursors]
+        if not any(taken):
+            continue
+        slab = groups.merge([part for parts in taken for part in parts], order)
+        if cut is not None and order.encode(packing.value_at(slab.keys, len(slab.keys) - 1)) == cut.key:
+            shown = _first_seen(slab, taken, cursors, order) if order.values else slab.keys
+            slab = Groups(shown, slab.offsets, slab.values, unfinished=True)
+        del taken
+        yield slab
+
+
+def _first_seen(slab: Groups, taken: list[list[Groups]], cursors: list[_Cursor], order: Order) -> pa.Array:
+    """The slab's keys, with the last shown as in the first run that has it.
+
+    With sorted values, that run's rows may all belong to later slabs.
+    """
+    wanted = order.encode(packing.value_at(slab.keys, len(slab.keys) - 1))
+    for parts, cursor in zip(taken, cursors):
+        ahead = cursor.peek()
+        for key in [*(part.keys[-1:] for part in parts[-1:]), *([ahead.keys[:1]] if ahead else [])]:
+            if order.encode(packing.value_at(key, 0)) == wanted:
+                return packing.concat([slab.keys[:-1], key])
+    return slab.keys

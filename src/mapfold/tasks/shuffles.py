@@ -1,0 +1,255 @@
+"""What each keyed operation does on the two sides of the shuffle."""
+
+import abc
+import dataclasses
+import functools
+import operator
+from collections.abc import Callable, Iterator
+from itertools import chain, pairwise
+from typing import Any, NoReturn
+
+import numpy as np
+import pyarrow as pa
+
+from mapfold.aggregates.choice import fold_for
+from mapfold.aggregates.folds import Fold, each_value
+from mapfold.columns import buffers, groups, ordering, packing
+from mapfold.columns.blocks import BlockFile
+from mapfold.columns.groups import Groups, Order
+from mapfold.columns.ordering import Grouping
+from mapfold.errors import BadRecord, Error, TaskError, describe, show
+from mapfold.formats.base import Chunk
+from mapfold.pickling import Captured
+from mapfold.tasks.pipeline import Pipeline, yielding
+
+
+class Shuffle(abc.ABC):
+    """A keyed operation. Each task works on its own copy, which loads the user's code on first use."""
+
+    name: str
+    order = Order()
+    loose = False  # whether lists and dicts may be keys
+    cuts = False  # whether one key's rows may go to several reduce tasks
+    combines = False
+    runs_user_code = False  # in the reduce phase
+
+    def select(self, values: pa.Array) -> pa.Array:
+        """What to shuffle of a batch of values."""
+        return values
+
+    def gather(self, keys: pa.Array, values: pa.Array, by: Grouping, scratch: BlockFile) -> Groups:
+        """Sort selected pairs, and combine them if the shuffle `combines`."""
+        return groups.sort_pairs(keys, values, by, self.order)
+
+    def recombine(self, merged: Groups, scratch: BlockFile) -> Groups:
+        """Combine the merge of what `gather` gave."""
+        return merged
+
+    @abc.abstractmethod
+    def reduce(self, windows: Iterator[Groups], scratch: BlockFile) -> Iterator[Chunk]:
+        """The records that result from a range's rows."""
+
+
+def _key_place(keys: pa.Array, index: int) -> str:
+    return f"the key {show(packing.value_at(keys, index))}"
+
+
+@dataclasses.dataclass
+class Sorting(Shuffle):
+    order: Order = dataclasses.field()
+    name = "sort"
+    loose = cuts = True
+
+    def reduce(self, windows: Iterator[Groups], scratch: BlockFile) -> Iterator[Chunk]:
+        for window in windows:
+            yield Chunk(window.values, lambda index: "a sorted record")
+
+
+@dataclasses.dataclass
+class Aggregation(Shuffle):
+    how: Captured
+    combines: bool = dataclasses.field()
+    name = "reduce_by_key"
+
+    @functools.cached_property
+    def fold(self) -> Fold:
+        return fold_for(self.how.load())
+
+    def select(self, values: pa.Array) -> pa.Array:
+        return self.fold.select(values)
+
+    def gather(self, keys: pa.Array, values: pa.Array, by: Grouping, scratch: BlockFile) -> Groups:
+        if not self.combines:
+            return super().gather(keys, values, by, scratch)
+        return _one_each(buffers.take(keys, by.firsts), self.fold.fold(values, by))
+
+    def recombine(self, merged: Groups, scratch: BlockFile) -> Groups:
+        return _one_each(
+            merged.keys, _for_keys(merged, lambda: self.fold.merge(merged.values, merged.grouping))
+        )
+
+    def reduce(self, windows: Iterator[Groups], scratch: BlockFile) -> Iterator[Chunk]:
+        parts = groups.separate(windows)
+        for part in parts:
+            if part.unfinished:
+                results = _for_keys(
+                    part, functools.partial(self._long_result, groups.span(part, parts), scratch)
+                )
+            else:
+                results = self._results(part, scratch)
+            yield Chunk(packing.tuples(part.keys, results), functools.partial(_key_place, part.keys))
+
+    def _results(self, part: Groups, scratch: BlockFile) -> pa.Array:
+        if not self.combines:
+            return _for_keys(part, lambda: self.fold.results(part.values, part.grouping))
+        states = self.recombine(part, scratch)
+        return _for_keys(states, lambda: self.fold.finish(states.values))
+
+    def _long_result(self, columns: Iterator[pa.Array], scratch: BlockFile) -> pa.Array:
+        fold = self.fold
+        if self.combines:
+            merged = (fold.merge(column, ordering.whole(column)) for column in columns)
+            state = functools.reduce(fold.join, (fold.carried(states) for states in merged))
+        else:
+            state = functools.reduce(
+                lambda state, column: fold.absorb(state, column, scratch), columns, fold.start()
+            )
+        return packing.pack([fold.result(state)])
+
+
+def _one_each(keys: pa.Array, values: pa.Array) -> Groups:
+    return Groups(keys, np.arange(len(keys) + 1), values)
+
+
+def _for_keys(part: Groups, work: Callable[[], pa.Array]) -> pa.Array:
+    """Do the work, naming the key at fault if it fails."""
+    try:
+        return work()
+    except (Error, OSError):
+        raise
+    except Exception as error:
+        row = (error.index or 0) if isinstance(error, BadRecord) else 0
+        key = min(int(part.offsets.searchsorted(row, "right")), len(part.keys)) - 1
+        raise TaskError(describe(error, f"at {_key_place(part.keys, key)}")) from error
+
+
+class Values:
+    """One key's values. They stream, so they can be read only once."""
+
+    __slots__ = ("_items", "_opened")
+
+    def __init__(self, items: Iterator[Any]) -> None:
+        self._items = items
+        self._opened = False
+
+    def __iter__(self) -> Iterator[Any]:
+        if self._opened and not operator.length_hint(self._items, 1):
+            raise BadRecord(
+                "The values were read twice, but they stream. Begin with `values = list(values)`."
+            )
+        self._opened = True
+        return self._items
+
+    def __next__(self) -> Any:
+        return next(self._items)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("the values stream; use list(values)")
+
+    def __repr__(self) -> str:
+        return "<values>"
+
+
+class _Stream(chain):  # type: ignore[type-arg]
+    """Values that come in several columns. Like a list's iterator, it can tell that it has ended."""
+
+    ended: list[bool]
+
+    @classmethod
+    def of(cls, columns: Iterator[pa.Array]) -> "_Stream":
+        ended: list[bool] = []
+
+        def lists() -> Iterator[Iterator[Any]]:
+            yield from map(packing.iterate, columns)
+            ended.append(True)
+
+        stream: Any = cls.from_iterable(lists())
+        stream.ended = ended
+        return stream
+
+    def __length_hint__(self) -> int:
+        return 0 if self.ended else 1
+
+
+class _Calls:
+    """Calls a reducer on each key in turn."""
+
+    def __init__(self, function: Captured, role: str, order: Order) -> None:
+        self._function, self._order = yielding(function.load(), role), order
+        self._key: Any = None
+
+    def chunk(self, windows: Iterator[Groups]) -> Chunk:
+        return Chunk(chain.from_iterable(self._results(windows)), lambda index: f"the key {show(self._key)}")
+
+    def _results(self, windows: Iterator[Groups]) -> Iterator[Any]:
+        function, parts = self._function, groups.separate(windows)
+        for part in parts:
+            keys = packing.unpack(part.keys)
+            if part.unfinished:
+                self._key, columns = keys[0], groups.span(part, parts)
+                yield function(keys[0], Values(_Stream.of(map(self._order.proper, columns))))
+                for _ in columns:  # what the reducer did not read
+                    pass
+            else:
+                values = packing.unpack(self._order.proper(part.values))
+                for key, (start, stop) in zip(keys, pairwise(part.offsets.tolist())):
+                    self._key = key
+                    yield function(key, Values(iter(values[start:stop])))
+
+
+@dataclasses.dataclass
+class Reduction(Shuffle):
+    reducer: Captured
+    combiner: Captured | None
+    sort_key: Captured | None
+    order: Order = dataclasses.field()
+    combines: bool = dataclasses.field()
+    name = "reduce_groups"
+    runs_user_code = True
+
+    @functools.cached_property
+    def _sort_key(self) -> Any:
+        return self.sort_key and self.sort_key.load()
+
+    def select(self, values: pa.Array) -> pa.Array:
+        if self._sort_key:
+            values = packing.tuples(each_value(values, self._sort_key), values)
+        if self.order.values:
+            ordering.check_keys(self.order.sort_keys(values), loose=True)
+        return values
+
+    def gather(self, keys: pa.Array, values: pa.Array, by: Grouping, scratch: BlockFile) -> Groups:
+        return self.recombine(super().gather(keys, values, by, scratch), scratch)
+
+    def recombine(self, merged: Groups, scratch: BlockFile) -> Groups:
+        if not self.combines or self.combiner is None or not len(merged):
+            return merged
+        calls = _Calls(self.combiner, "The combiner", self.order)
+        pipeline = Pipeline([calls.chunk(merged.windows(window_size(scratch)))], (), scratch.buffer)
+        pairs = packing.concat(list(pipeline.columns(pairs=True)))
+        if not len(pairs):
+            return _one_each(pairs, pairs)
+        try:
+            keys, values = pairs.field(0), self.select(pairs.field(1))
+            ordering.check_keys(keys, loose=False)
+        except BadRecord as error:
+            raise TaskError(describe(error, f"in what the combiner {self.combiner.name} gave")) from error
+        return groups.sort_pairs(keys, values, self.order.rank(keys), self.order)
+
+    def reduce(self, windows: Iterator[Groups], scratch: BlockFile) -> Iterator[Chunk]:
+        yield _Calls(self.reducer, "The reducer", self.order).chunk(windows)
+
+
+def window_size(scratch: BlockFile) -> int:
+    """The bytes of sorted rows to turn into Python objects at once."""
+    return min(scratch.buffer // 4, 1 << 20)

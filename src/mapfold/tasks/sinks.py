@@ -1,0 +1,155 @@
+"""Where tasks put their records when they are not final: in sorted runs, or in stored columns."""
+
+import copy
+import dataclasses
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from mapfold import keys as key_encoding
+from mapfold.columns import buffers, groups, ordering, packing
+from mapfold.columns.blocks import Block, BlockFile
+from mapfold.columns.groups import Groups
+from mapfold.columns.ordering import Grouping
+from mapfold.errors import BadRecord
+from mapfold.tasks.pipeline import Pipeline
+from mapfold.tasks.runs import Run, RunWriter
+from mapfold.tasks.shuffles import Shuffle
+from mapfold.tasks.task import Sink
+
+_INDEX_BYTES = 24  # for each row, while it is sorted
+_HEAVY_KEYS = 32
+
+
+class StoreSink(Sink):
+    """Keeps the records, in order, in blocks of the task's scratch file."""
+
+    def consume(self, pipeline: Pipeline, scratch: BlockFile) -> list[Block]:
+        return [scratch.put(column) for column in pipeline.columns()]
+
+
+class HeavyKeys:
+    """The commonest keys. A count omits the batches in which its key was not among the commonest."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[bytes] = Counter()
+        self.shown: dict[bytes, Any] = {}
+
+    def add(self, key: Any, count: int) -> None:
+        encoded = key_encoding.encode(key, loose=True)
+        self.counts[encoded] += count
+        self.shown.setdefault(encoded, key)
+        if len(self.counts) > 16 * _HEAVY_KEYS:
+            self.counts = Counter(dict(self.counts.most_common(4 * _HEAVY_KEYS)))
+            self.shown = {encoded: self.shown[encoded] for encoded in self.counts}
+
+    def top(self, n: int) -> list[tuple[Any, int]]:
+        return [(self.shown[encoded], count) for encoded, count in self.counts.most_common(n)]
+
+
+class Shuffled(NamedTuple):
+    """A map task's runs, and a column of its heaviest (key, count) pairs."""
+
+    runs: list[Run]
+    heavy: pa.Array
+
+
+@dataclasses.dataclass
+class ShuffleSink(Sink):
+    """Combines and sorts pairs into runs, and takes `samples` keys from each."""
+
+    shuffle: Shuffle
+    samples: int
+
+    def consume(self, pipeline: Pipeline, scratch: BlockFile) -> Shuffled:
+        sorter = _Sorter(copy.copy(self.shuffle), scratch, self.samples)
+        for pairs in pipeline.columns(pairs=True):
+            for piece in packing.pieces(pairs, len(pairs), scratch.buffer // 4):
+                sorter.add(*piece.flatten())
+        return sorter.close()
+
+
+@contextmanager
+def _counting_from(first: int) -> Iterator[None]:
+    try:
+        yield
+    except BadRecord as error:
+        error.index = None if error.index is None else first + error.index
+        raise
+
+
+def _size(part: Groups) -> int:
+    return part.keys.nbytes + part.values.nbytes + _INDEX_BYTES * len(part)
+
+
+class _Sorter:
+    def __init__(self, shuffle: Shuffle, scratch: BlockFile, samples: int) -> None:
+        self._shuffle, self._scratch, self._samples = shuffle, scratch, samples
+        self._keys: list[pa.Array] = []
+        self._values: list[pa.Array] = []
+        self._pending = self._added = 0
+        self._combined: list[Groups] = []
+        self._runs: list[Run] = []
+        self._heavy = HeavyKeys()
+
+    def add(self, keys: pa.Array, values: pa.Array) -> None:
+        with _counting_from(self._added):
+            ordering.check_keys(keys, self._shuffle.loose)
+            values = self._shuffle.select(values)
+        self._keys.append(keys)
+        self._values.append(values)
+        self._added += len(keys)
+        self._pending += keys.nbytes + values.nbytes + _INDEX_BYTES * len(keys)
+        if self._pending >= self._scratch.buffer:
+            self._gather()
+
+    def _gather(self) -> None:
+        keys, values = packing.concat(self._keys), packing.concat(self._values)
+        self._keys, self._values, self._pending = [], [], 0
+        by = self._shuffle.order.rank(keys)
+        self._note_heavy(keys, by)
+        with _counting_from(self._added - len(keys)):
+            part = self._shuffle.gather(keys, values, by, self._scratch)
+        del keys, values, by
+        if not self._shuffle.combines:
+            self._spill(part)
+            return
+        self._combined.append(part)
+        if sum(map(_size, self._combined)) >= self._scratch.buffer:
+            part = self._recombine()
+            if _size(part) >= self._scratch.buffer // 2:
+                self._spill(part)
+            else:
+                self._combined.append(part)
+
+    def _note_heavy(self, keys: pa.Array, by: Grouping) -> None:
+        top = np.flatnonzero(by.counts * 1000 >= len(keys))
+        if len(top):
+            top = top[np.argsort(-by.counts[top], kind="stable")[:_HEAVY_KEYS]]
+            for key, count in zip(
+                packing.unpack(buffers.take(keys, by.firsts[top])), by.counts[top].tolist()
+            ):
+                self._heavy.add(key, count)
+
+    def _recombine(self) -> Groups:
+        parts, self._combined = [part for part in self._combined if len(part)] or self._combined[:1], []
+        if len(parts) == 1:
+            return parts[0]
+        return self._shuffle.recombine(groups.merge(parts, self._shuffle.order), self._scratch)
+
+    def _spill(self, part: Groups) -> None:
+        if len(part):
+            writer = RunWriter(self._scratch, self._shuffle.order)
+            writer.add(part, self._samples)
+            self._runs.append(writer.close())
+
+    def close(self) -> Shuffled:
+        if self._keys:
+            self._gather()
+        if self._combined:
+            self._spill(self._recombine())
+        return Shuffled(self._runs, packing.pack(self._heavy.top(_HEAVY_KEYS)))

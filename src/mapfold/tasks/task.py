@@ -1,0 +1,124 @@
+"""A task: picklable data that reads files, writes files under its own name, and returns counts."""
+
+import abc
+import dataclasses
+import gc
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import Any, NamedTuple
+
+from mapfold import context
+from mapfold.columns.blocks import BlockFile
+from mapfold.errors import BadRecord, Error, TaskError, describe
+from mapfold.formats.base import Chunk, Needs
+from mapfold.pickling import Captured
+from mapfold.tasks.pipeline import Op, Pipeline, needs_of
+
+
+class Source(abc.ABC):
+    """The input of one task. `size` is about its bytes."""
+
+    size: int
+
+    @abc.abstractmethod
+    def chunks(self, needs: Needs, scratch: BlockFile, outcome: "Outcome") -> Iterator[Chunk]: ...
+
+
+class Sink(abc.ABC):
+    """What one task does with its records."""
+
+    @abc.abstractmethod
+    def consume(self, pipeline: Pipeline, scratch: BlockFile) -> Any:
+        """Take them all. A `BadRecord` has the number of the record at fault as its index."""
+
+
+@dataclasses.dataclass
+class Outcome:
+    """`shuffled` counts the rows taken from a shuffle, and `records_in` those given to the functions."""
+
+    result: Any = None
+    shuffled: int = 0
+    records_in: int = 0
+    records_out: int = 0
+    counters: dict[str, int] = dataclasses.field(default_factory=dict)
+    seconds: float = 0.0
+    host: str = ""
+    attempts: int = 1
+
+
+class Setup(NamedTuple):
+    """What all tasks of a job share: its work folder, the bytes each may gather, and users' classes."""
+
+    folder: str
+    buffer: int
+    classes: Sequence[Captured]
+
+
+@dataclasses.dataclass(frozen=True)
+class Task(abc.ABC):
+    setup: Setup
+    name: str
+
+    @property
+    def size(self) -> int:
+        """About the bytes that it reads."""
+        return 0
+
+    @abc.abstractmethod
+    def work(self, scratch: BlockFile, outcome: Outcome) -> Any: ...
+
+    def run(self) -> Outcome:
+        began, outcome = time.perf_counter(), Outcome(host=os.uname().nodename)
+        folder, buffer, classes = self.setup
+        context.enter_job(folder)
+        for definition in classes:
+            definition.load()
+        scratch = BlockFile(os.path.join(folder, self.name), buffer)
+        try:
+            with closing(scratch), _rare_collections(), context.counting() as counters:
+                outcome.result = self.work(scratch, outcome)
+        except OSError as error:
+            raise Error(f"Cannot write in the work_dir {folder}: {error.strerror or error}.") from error
+        outcome.counters, outcome.seconds = dict(counters), time.perf_counter() - began
+        return outcome
+
+
+@dataclasses.dataclass(frozen=True)
+class RecordTask(Task):
+    """Passes the records of a source through users' functions into a sink."""
+
+    source: Source
+    ops: tuple[Op, ...]
+    sink: Sink
+    limit: int | None = None
+
+    @property
+    def size(self) -> int:
+        return self.source.size
+
+    def _pipeline(self, scratch: BlockFile, outcome: Outcome) -> Pipeline:
+        chunks = self.source.chunks(needs_of(self.ops), scratch, outcome)
+        return Pipeline(chunks, self.ops, scratch.buffer, self.limit)
+
+    def work(self, scratch: BlockFile, outcome: Outcome) -> Any:
+        pipeline = self._pipeline(scratch, outcome)
+        try:
+            result = self.sink.consume(pipeline, scratch)
+        except BadRecord as error:
+            where = "" if error.index is None else self._pipeline(scratch, Outcome()).origin(error.index)
+            raise TaskError(describe(error, where)) from error
+        outcome.records_in, outcome.records_out = pipeline.records_in(), pipeline.records_out
+        return result
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Batches hold thousands of young objects, which the cycle collector would scan again and again."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000 if thresholds[0] else 0)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)

@@ -1,0 +1,148 @@
+import csv
+import io
+import random
+from decimal import Decimal
+
+import pytest
+from reference import assert_same
+
+import mapfold as mf
+from mapfold.columns import buffers, packing
+from mapfold.formats.csv import numbers
+
+
+@pytest.fixture
+def rows(save):
+    def read(text, settings=None, **options):
+        return [dict(row) for row in mf.read_csv(save(text, "in.csv"), **options).collect(**settings or {})]
+
+    return read
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_quotes_at_every_split_size(seed, rows):
+    rng = random.Random(seed)
+
+    def cell():
+        inside = "".join(rng.choices(["a", ",", "\n", "\r\n", '""', ',""'], k=rng.randrange(4)))
+        return rng.choice([f'"{inside}"', f'"{inside}"', "x", '5" disk', 'a""', f'"{inside}"tail'])
+
+    end = rng.choice(["\n", "\r\n", "\r"])
+    text = (
+        f"k,v{end}"
+        + end.join(f"{cell()},{cell()}" for _ in range(rng.randint(1, 12)))
+        + rng.choice(["", end])
+    )
+    expected = list(csv.DictReader(io.StringIO(text, newline="")))
+    for size in (1, 2, 7, 1000):
+        assert rows(text, {"split_size": size, "on": "inline"}, delimiter=",") == expected
+
+
+def test_a_quoted_cell_longer_than_the_look_back(rows):
+    long = "line,1\n" * 20_000 + '"' * 40_000
+    text = 'k,v\n"{}",1\nd,2\n'.format(long.replace('"', '""'))
+    assert rows(text, {"split_size": 30_000}) == [{"k": long, "v": 1}, {"k": "d", "v": 2}]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ville,montant\nLyon,12.5\nNice,3\n",
+        "\ufeffville\tmontant\r\nLyon\t12.5\r\nNice\t3",
+        "ville|montant\rLyon|12.5\rNice|3\r",
+        "ville;montant\nLyon;12,5\nNice;3\n",
+        "Ventes, 2026\n\n;\nville;montant\nLyon;12,5\n;\n\nNice;3\n;\n",
+        "Ventes,\n,\nville,montant\nLyon,12.5\nNice,3\n",
+        '"ville","montant"\n"Lyon","12,5"\n"Nice","3"\n',
+        "sep=;\nville;montant;\nLyon; 12,50;\nNice;3;\n",
+    ],
+)
+def test_files_as_people_save_them(text, rows):
+    for size in (1, 1000):
+        expected = [{"ville": "Lyon", "montant": 12.5}, {"ville": "Nice", "montant": 3.0}]
+        assert_same(rows(text, {"split_size": size}), expected)
+
+
+def test_late_cells_are_not_altered(rows):
+    found = rows(
+        "n,m\n" + "1,x\n" * 100_000 + "".join(f"{n},x\n" for n in ("1.5", "", "X", "007", 10**24 + 1))
+    )
+    assert_same([row["n"] for row in found[-6:]], [1, 1.5, None, "X", "007", 10**24 + 1])
+
+
+def test_padded_numbers_make_a_column_text(rows):
+    assert rows("zip,n\n75001,1\n01000,2\n") == [{"zip": "75001", "n": 1}, {"zip": "01000", "n": 2}]
+
+
+@pytest.mark.parametrize("seed", range(200))
+def test_the_number_kernel_agrees_with_the_cell_parser(seed):
+    rng = random.Random(seed)
+    decimal, floats = rng.choice(".,"), rng.random() < 0.5
+    marks = ["0", "1", "75", "-", decimal, "9007199254740993"]
+    cells = ["".join(rng.choices(marks, [3, 5, 5, 1, 2, 1], k=rng.randint(1, 3))) for _ in range(2)]
+    parsed = numbers.parse_column(buffers.from_strings(cells), decimal, floats)
+    expected = [numbers.parse(cell, decimal, floats) for cell in cells]
+    assert_same(expected if parsed is None else packing.unpack(parsed), expected)
+
+
+def test_an_ambiguous_comma(rows):
+    text = 'item,price\na,"1,234"\nb,12\n'
+    with pytest.raises(mf.InputError, match=r"line 2.*'price'.*'1,234'.*decimal="):
+        rows(text)
+    assert [rows(text, decimal=mark)[0]["price"] for mark in ".,"] == [1234, 1.234]
+
+
+def test_types_names_and_null_values(rows):
+    found = rows("note\n007,1.10,x,NA\n", names=list("abcd"), skip_rows=1, null_values=["NA"],
+                 types={"a": int, "b": Decimal, "c": str.upper})  # fmt: skip
+    assert_same(found, [{"a": 7, "b": Decimal("1.10"), "c": "X", "d": None}])
+    with pytest.raises(mf.InputError, match=r"line 3, column 'a'.*'x'"):
+        rows("a,b\n1,1\nx,1\n", types={"a": int})
+    with pytest.raises(mf.InputError, match="'c'.*'a', 'b'"):
+        rows("a,b\n1,1\n", types={"c": int})
+
+
+def test_columns_are_matched_by_name(save):
+    files = [
+        save("a,b,a\n1,x,2\n", "1.csv"),
+        save("b;a;a\ny;3;4\n", "2.csv"),
+        save("a,b\n", "3.csv"),
+        save("", "4.csv"),
+    ]
+    assert mf.read_csv(files).collect() == [{"a": 1, "b": "x", "a_2": 2}, {"a": 3, "b": "y", "a_2": 4}]
+
+
+def test_look_ups_forgive_case_and_spaces(save):
+    data = mf.read_csv(save("Store, Amount\na,1\n", "in.csv"))
+    for source in (data, data.sort(key=len)):
+        assert source.map(lambda row: (row["store"], row.get("amount"), row.get("x"))).collect() == [
+            ("a", 1, None)
+        ]
+    with pytest.raises(mf.TaskError, match="no column 'amout'; the columns are 'Store', ' Amount'"):
+        data.map(lambda row: row["amout"]).collect()
+
+
+def test_only_the_columns_read_are_converted(save):
+    data = mf.read_csv(save("a,b,c\n1,x,2\n3,y,0\n", "in.csv"), types={"b": int})
+    assert data.filter(lambda row: row["c"]).map(lambda row: row["a"]).collect() == [1]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('a,b\n"x\ny",1\n2\n3,4\n5,6\n', "line 4: the row has 1 cells"),
+        ("a,b\n1,2\n3,4\n5,6,7\n", "line 4: the row has 3 cells"),
+        ('a,b\n1,2\n3,"4\n5,6\n', "line 3: a quoted cell is never closed"),
+    ],
+)
+def test_bad_rows_are_named(text, message, rows):
+    for size in (1, 1000):
+        with pytest.raises(mf.InputError, match=message):
+            rows(text, {"split_size": size})
+
+
+def test_an_error_in_a_function_names_the_rows_first_line(save):
+    with pytest.raises(mf.TaskError, match="in.csv, line 5"):
+        mf.read_csv(save('a,b\n"x\ny",1\n\nz,0\n', "in.csv")).map(lambda row: 1 / row["b"]).collect(
+            on="inline"
+        )

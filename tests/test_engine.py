@@ -1,0 +1,139 @@
+"""The engine against the sequential reference, on seeded random jobs."""
+
+import os
+import random
+from itertools import chain
+
+import generate
+import pytest
+from reference import Reference, assert_same
+
+import mapfold as mf
+
+seeds = pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 60))))
+
+
+class Gather(mf.Aggregate):
+    def start(self):
+        return []
+
+    def add(self, state, value):
+        state.append(value)
+        return state
+
+    def merge(self, left, right):
+        left.extend(right)
+        return left
+
+    def finish(self, state):
+        return tuple(state)
+
+
+def listing(key, values):
+    yield key, list(values)
+
+
+def check(rng, splits, job, tolerance=0.0):
+    records = list(chain.from_iterable(splits))
+    source = mf.from_splits(splits) if rng.random() < 0.8 else mf.from_iterable(records)
+    if rng.random() < 0.5:
+        source = source.map(lambda pair: [*pair]).map(tuple)
+    assert_same(job(source).collect(**generate.settings(rng)), job(Reference(records)).collect(), tolerance)
+
+
+@seeds
+def test_groups_keep_keys_order_and_types(seed):
+    rng = random.Random(seed)
+    check(rng, generate.splits(rng, generate.keys, generate.values), lambda data: data.reduce_groups(listing))
+
+
+@seeds
+def test_secondary_sort(seed):
+    rng = random.Random(seed)
+    by = rng.choice([True, lambda value: repr(value)[-1:]])
+    splits = generate.splits(rng, generate.keys, generate.keys)
+    check(rng, splits, lambda data: data.reduce_groups(listing, sort_values=by))
+
+
+@seeds
+def test_sort(seed):
+    rng = random.Random(seed)
+    options = rng.choice([{}, {"key": lambda pair: pair[0]}]) | {"reverse": rng.random() < 0.5}
+    check(rng, generate.splits(rng, generate.keys, generate.keys), lambda data: data.sort(**options))
+
+
+@seeds
+def test_builtin_aggregates(seed):
+    rng = random.Random(seed)
+    kinds = [mf.Sum, mf.Count, mf.Min, mf.Max, mf.Mean, mf.Median]
+    splits = generate.splits(rng, generate.keys, lambda rng: rng.choice(generate.AMOUNTS))
+    if rng.random() < 0.5:
+        how = rng.choice(kinds)()
+    else:
+        splits = [[(key, {"a": value, "b": 1}) for key, value in split] for split in splits]
+        how = {kind.__name__: kind(rng.choice("aab")) for kind in rng.sample(kinds, 3)} | {"all": mf.Count()}
+    check(rng, splits, lambda data: data.reduce_by_key(how), tolerance=1e-9)
+
+
+@seeds
+def test_users_merges_see_values_in_order(seed):
+    rng = random.Random(seed)
+
+    def flatten(key, lists):
+        yield key, [value for values in lists for value in values]
+
+    job = rng.choice(
+        [
+            lambda data: data.reduce_by_key(Gather()),
+            lambda data: data.reduce_by_key({"values": Gather(), "n": mf.Count()}),
+            lambda data: data.map(lambda pair: (pair[0], [pair[1]])).reduce_by_key(lambda a, b: a + b),
+            lambda data: data.map(lambda pair: (pair[0], [pair[1]])).reduce_groups(flatten, combiner=flatten),
+        ]
+    )
+    check(rng, generate.splits(rng, generate.keys, generate.values), job)
+
+
+@seeds
+def test_chains_of_steps(seed):
+    rng = random.Random(seed)
+    n = rng.choice([0, 1, 5, 100])
+    steps = [
+        lambda data: data.map(lambda pair: (pair[1] % 7, pair[0])),
+        lambda data: data.flat_map(lambda pair: [(pair[0] + i, pair[1]) for i in range(pair[1] % 3)]),
+        lambda data: data.filter(lambda pair: pair[1] % 4),
+        lambda data: data.reduce_by_key(mf.Sum()),
+        lambda data: data.reduce_groups(lambda key, values: ((key + 1, value) for value in values)),
+        lambda data: data.sort(key=lambda pair: pair[1] % 5, reverse=True),
+        lambda data: data.limit(n),
+    ]
+    chosen = rng.choices(steps, k=rng.randint(0, 5))
+
+    def job(data):
+        for step in chosen:
+            data = step(data)
+        return data
+
+    def integers(rng):
+        return generate.AMOUNTS[0]
+
+    check(rng, generate.splits(rng, integers, integers), job)
+
+
+@pytest.mark.parametrize("distinct", [3, 40_000, 10**9])
+def test_large_batches_take_other_kernels(distinct):
+    rng = random.Random(distinct)
+    pairs = [(f"{rng.randrange(distinct):0{rng.choice([1, 9])}}", rng.random()) for _ in range(80_000)]
+    groups = {}
+    for key, value in pairs:
+        groups.setdefault(key, []).append(value)
+    assert mf.from_iterable(pairs).reduce_groups(listing).collect(on="inline") == sorted(groups.items())
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_quantiles_of_a_key_larger_than_memory(seed):
+    rng = random.Random(seed)
+    draw = rng.choice([lambda: rng.randrange(3), rng.random, lambda: rng.choice([1, 1.0, 2.5, 10**20])])
+    pairs = [("hot", draw()) for _ in range(rng.randrange(2000, 2003))]
+    how = {q: mf.Quantile(q) for q in (0, 0.25, 0.9, 1)} | {"median": mf.Median()}
+    found = mf.from_iterable(pairs).reduce_by_key(how).collect(memory="16KB", on="inline")
+    assert_same(found, Reference(pairs).reduce_by_key(how).collect(), 1e-12)
