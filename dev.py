@@ -3,7 +3,7 @@
 python3 dev.py mapfold ARGUMENTS    the mapfold command
 python3 dev.py test [ARGUMENTS]     the tests
 python3 dev.py lint                 ruff and mypy
-python3 dev.py bench [ARGUMENTS]    the benchmark; PySpark needs Java 17 or later
+python3 dev.py bench [NAME] [...]   benchmarks/NAME.py, or run.py; PySpark needs Java 17 or later
 """
 
 import hashlib
@@ -44,7 +44,10 @@ def main(command="", *arguments):
     if command == "lint":
         checks = (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"])
         sys.exit(max(subprocess.run([PYTHON, "-m", *check]).returncode for check in checks))
-    start = {"mapfold": ["-m", "mapfold"], "test": ["-m", "pytest"], "bench": ["benchmarks/run.py"]}[command]
+    start = ["-m", "pytest" if command == "test" else "mapfold"]
+    if command == "bench":
+        named = arguments and not arguments[0].startswith("-")
+        start, arguments = [f"benchmarks/{arguments[0] if named else 'run'}.py"], arguments[bool(named) :]
     os.execv(PYTHON, [PYTHON, *start, *arguments])
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+FOLDER = Path(__file__).parent.absolute() / "data"
 LETTERS = np.array(list("abcdefghijklmnopqrstuvwxyz" * 4 + "éèà"))
 
 
@@ -82,11 +83,11 @@ def lines(file, rng, scale):
         done += rows
 
 
-def make(folder: Path, maker, suffix: str, scale: float, seed: int) -> Path:
-    """The input's path. It is made once."""
-    path = folder / f"{maker.__name__}-{scale:g}-{seed}{suffix}"
+def make(maker, suffix, scale=1, seed=1):
+    """The input's path. It is made once, and kept."""
+    path = FOLDER / f"{maker.__name__}-{scale:g}-{seed}{suffix}"
     if not path.exists():
-        folder.mkdir(parents=True, exist_ok=True)
+        FOLDER.mkdir(parents=True, exist_ok=True)
         with open(partial := path.with_suffix(".partial"), "wb") as file:
             maker(file, np.random.default_rng(seed), scale)
         partial.rename(path)

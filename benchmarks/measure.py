@@ -1,6 +1,7 @@
 """Times a command, and follows the memory of its whole process tree."""
 
 import os
+import statistics
 import subprocess
 import tempfile
 import threading
@@ -47,3 +48,20 @@ def measure(command, **variables):
             log.seek(0)
             raise SystemExit(f"{command} failed:\n{log.read().decode(errors='replace')[-3000:]}")
     return Measure(seconds, peak)
+
+
+def ratio(runs, others):
+    """The median ratio of times, between runs that took turns."""
+    return statistics.median(run.seconds / other.seconds for run, other in zip(runs, others))
+
+
+def show(title, measures):
+    """A line for each contender's runs, with its time over the first one's."""
+    first = next(iter(measures))
+    print(f"\n{title}\n  {'':28}{'seconds':>8}{'peak MB':>9}  time over {first}")
+    for contender, runs in measures.items():
+        seconds, peak = statistics.median(run.seconds for run in runs), max(run.peak for run in runs)
+        print(
+            f"  {contender:28}{seconds:8.2f}{peak / 2**20:9.0f}{ratio(runs, measures[first]):8.2f}",
+            flush=True,
+        )

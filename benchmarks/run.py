@@ -3,13 +3,12 @@
 import argparse
 import hashlib
 import math
-import statistics
 import sys
 import tempfile
 from pathlib import Path
 
 import inputs
-from measure import measure
+from measure import measure, show
 
 HERE = Path(__file__).parent
 JOBS = {
@@ -71,16 +70,6 @@ def race(job, source, contenders, rounds):
     return measures
 
 
-def show(job, source, measures):
-    first = next(iter(measures))
-    print(f"\n{job}, {source.stat().st_size / 1e6:.0f} MB: the answers agree")
-    print(f"  {'':20}{'seconds':>8}{'peak MB':>9}  time over {first}")
-    for contender, runs in measures.items():
-        ratio = statistics.median(run.seconds / own.seconds for run, own in zip(runs, measures[first]))
-        seconds, peak = statistics.median(run.seconds for run in runs), max(run.peak for run in runs)
-        print(f"  {contender:20}{seconds:8.2f}{peak / 2**20:9.0f}{ratio:8.2f}", flush=True)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
@@ -88,11 +77,11 @@ def main():
     parser.add_argument("--scale", type=float, default=1, help="1 is about 300 MB for each job")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--data", type=Path, default=HERE / "data", help="where inputs are kept")
     options = parser.parse_args()
     for job in options.jobs:
-        source = inputs.make(options.data.absolute(), *JOBS[job], options.scale, options.seed)
-        show(job, source, race(job, source, options.contenders, options.rounds))
+        source = inputs.make(*JOBS[job], options.scale, options.seed)
+        measures = race(job, source, options.contenders, options.rounds)
+        show(f"{job}, {source.stat().st_size / 1e6:.0f} MB: the answers agree", measures)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import time
 import pytest
 
 import mapfold as mf
-from mapfold.fields import fields_read
+from mapfold.bytecode import fields_read, gives_pairs
 
 FACTOR = 2
 SKIP = object()
@@ -218,3 +218,20 @@ COLUMN = "b"
 )
 def test_fields_that_a_function_reads(function, fields):
     assert fields_read(function) == fields
+
+
+@pytest.mark.parametrize(
+    ("function", "yields", "sure"),
+    [
+        (lambda x: (x, 1), False, True),
+        (lambda x: (yield x, 1), True, True),
+        (lambda x: (x, 1), True, False),
+        (lambda x: (x, 1, 2), False, False),
+        (lambda x: x or (x, 1), False, False),
+        (lambda x: "ab" if x else (x, 1), False, False),
+        (lambda x: (yield x or (x, 1)), True, False),
+        (lambda x: (yield from (x, x)), True, False),
+    ],
+)
+def test_functions_that_surely_give_pairs(function, yields, sure):
+    assert gives_pairs(function, yields) == sure

@@ -87,8 +87,8 @@ def from_strings(values: Sequence[str]) -> pa.Array:
     offsets = np.empty(len(values) + 1, np.int64)
     offsets[0], offsets[-1] = 0, len(raw) - len(ends)
     np.subtract(ends, np.arange(len(ends)), out=offsets[1:-1])
-    long = len(raw) > 16 * len(values)
-    return from_offsets(STR, offsets, joined.replace(b"\0", b"") if long else raw[raw != 0])
+    long = len(raw) > 12 * len(values)
+    return from_offsets(STR, offsets, joined.replace(b"\0", b"") if long else raw.compress(raw != 0))
 
 
 def text_scalar(text: str) -> pa.Scalar:

@@ -106,8 +106,7 @@ class Groups:
 def sort_pairs(column: pa.Array, values: pa.Array, by: Grouping, order: Order) -> Groups:
     """Sort pairs stably, given `by = order.rank(column)`. Each group shows its first key."""
     offsets = buffers.offsets_from(by.counts)
-    shown = buffers.take(column, by.order[offsets[:-1]])
-    return _sort_values(shown, offsets, values, by.order, order)
+    return _sort_values(by.shown(column), offsets, values, by.order, order)
 
 
 def merge(parts: Sequence[Groups], order: Order) -> Groups:
@@ -118,7 +117,7 @@ def merge(parts: Sequence[Groups], order: Order) -> Groups:
     values = packing.concat([part.values for part in parts])
     by = order.rank(column)
     bounds = buffers.offsets_from(by.counts)
-    shown = buffers.take(column, by.order[bounds[:-1]])
+    shown = by.shown(column)
     if len(values) == len(column):
         return _sort_values(shown, bounds, values, by.order, order)
     counts = np.concatenate([np.diff(part.offsets) for part in parts])

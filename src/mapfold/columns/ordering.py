@@ -22,6 +22,7 @@ class Grouping:
     def __init__(self, size: int, codes: Vector | None = None, counts: Vector | None = None) -> None:
         self.size = size
         self.together = codes is None
+        self.distinct: tuple[pa.Array, pa.Array] | None = None  # a column, and each group's value in it
         if codes is not None:
             self.codes = codes
         if counts is not None:
@@ -46,6 +47,12 @@ class Grouping:
         firsts = np.zeros(self.size, np.int64)
         firsts[self.codes[::-1]] = np.arange(len(self.codes) - 1, -1, -1)
         return firsts
+
+    def shown(self, column: pa.Array) -> pa.Array:
+        """The first value of each group."""
+        if self.distinct is not None and self.distinct[0] is column:
+            return self.distinct[1]
+        return buffers.take(column, self.firsts)
 
     def gather(self, column: pa.Array) -> pa.Array:
         """The column with each group's rows together."""
@@ -146,7 +153,9 @@ def _rank(leaf: pa.Array) -> Grouping:
         return _rank_by_sorting(leaf)
     encoded = pc.dictionary_encode(leaf)
     distinct = _rank_by_sorting(encoded.dictionary)
-    return Grouping(distinct.size, distinct.codes[buffers.to_numpy(encoded.indices)])
+    ranked = Grouping(distinct.size, distinct.codes.take(buffers.to_numpy(encoded.indices)))
+    ranked.distinct = leaf, distinct.shown(encoded.dictionary)
+    return ranked
 
 
 def _repeats(leaf: pa.Array) -> bool:
@@ -167,7 +176,11 @@ def _rank_by_sorting(leaf: pa.Array) -> Grouping:
     ranks = np.cumsum(starts) - 1
     codes = np.empty(len(leaf), np.intp)
     codes[order] = ranks
-    return Grouping(int(ranks[-1]) + 1, codes)
+    ranked = Grouping(int(ranks[-1]) + 1, codes)
+    if ranked.size == len(leaf):  # with no ties, this order is the stable one
+        ranked.order = ranked.firsts = order
+        ranked.counts = np.ones(len(leaf), np.int64)
+    return ranked
 
 
 def _changes(ordered: Vector) -> Vector:

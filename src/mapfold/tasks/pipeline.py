@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from mapfold.bytecode import fields_read, gives_pairs
 from mapfold.columns import packing
 from mapfold.columns.packing import IMMUTABLE, freeze
 from mapfold.errors import BadRecord, Error, TaskError, describe, show
-from mapfold.fields import fields_read
 from mapfold.formats.base import Chunk, Needs
 from mapfold.pickling import Captured
 from mapfold.settings import MB
@@ -69,14 +69,22 @@ def _apply(kind: str, function: Any, records: Iterator[Any]) -> Iterator[Any]:
     if kind == "filter":
         return (record for record in records if function(record))
     if kind == "key_by":
-        return (_keyed(freeze(record), function(record)) for record in records)
+        return (
+            (function(record), record)
+            if type(record) in IMMUTABLE
+            else (freeze(record), function(record))[::-1]
+            for record in records
+        )
     if kind == "flat_map":
         return chain.from_iterable(map(yielding(function, "The flat_map function"), records))
     return chain.from_iterable(map(yielding(function, "The map_splits function"), [records]))
 
 
-def _keyed(record: Any, key: Any) -> tuple[Any, Any]:
-    return key, record
+def _ends_in_pairs(ops: Sequence[Op]) -> bool:
+    last = next((op for op in reversed(ops) if op.kind != "filter"), None)
+    return last is not None and (
+        last.kind == "key_by" or gives_pairs(last.function.load(), last.kind != "map")
+    )
 
 
 def _as_pair(record: Any) -> Any:
@@ -90,9 +98,10 @@ def _take_records(records: Iterator[Any]) -> pa.Array:
 
 
 class _PairTaker:
-    """Checks, splits and freezes pairs in one loop. It expects the types of the batch before."""
+    """Splits and freezes pairs in one loop. It expects the types of the batch before."""
 
-    def __init__(self) -> None:
+    def __init__(self, surely_pairs: bool) -> None:
+        self._surely_pairs = surely_pairs
         self._key_type: type | None = None
         self._value_type: type | None = None
 
@@ -100,13 +109,9 @@ class _PairTaker:
         keys, values = [], []
         key_type, value_type = self._key_type, self._value_type
         all_keys, all_values = key_type, value_type
-        for record in records:
-            if type(record) is not tuple:
-                _as_pair(record)
-            try:
-                key, value = record
-            except ValueError:
-                _as_pair(record)
+        if not self._surely_pairs:
+            records = (item if type(item) is tuple and len(item) == 2 else _as_pair(item) for item in records)
+        for key, value in records:
             if type(key) is not key_type:
                 key, all_keys = freeze(key), None
             if type(value) is not value_type:
@@ -214,7 +219,7 @@ class Pipeline:
 
     def columns(self, pairs: bool = False) -> Iterator[pa.Array]:
         """The output, a batch at a time. With `pairs`, each is a column of 2-tuples."""
-        take = _PairTaker() if pairs else _take_records
+        take = _PairTaker(_ends_in_pairs(self._ops)) if pairs else _take_records
         for column in self._drain(self._chunks, take) if self._ops else self._passed(pairs, take):
             if len(column):
                 self.records_out += len(column)

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from mapfold.aggregates.choice import fold_for
 from mapfold.aggregates.folds import Fold, each_value
-from mapfold.columns import buffers, groups, ordering, packing
+from mapfold.columns import groups, ordering, packing
 from mapfold.columns.blocks import BlockFile
 from mapfold.columns.groups import Groups, Order
 from mapfold.columns.ordering import Grouping
@@ -81,7 +81,7 @@ class Aggregation(Shuffle):
     def gather(self, keys: pa.Array, values: pa.Array, by: Grouping, scratch: BlockFile) -> Groups:
         if not self.combines:
             return super().gather(keys, values, by, scratch)
-        return _one_each(buffers.take(keys, by.firsts), self.fold.fold(values, by))
+        return _one_each(by.shown(keys), self.fold.fold(values, by))
 
     def recombine(self, merged: Groups, scratch: BlockFile) -> Groups:
         return _one_each(

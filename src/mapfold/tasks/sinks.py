@@ -130,9 +130,7 @@ class _Sorter:
         top = np.flatnonzero(by.counts * 1000 >= len(keys))
         if len(top):
             top = top[np.argsort(-by.counts[top], kind="stable")[:_HEAVY_KEYS]]
-            for key, count in zip(
-                packing.unpack(buffers.take(keys, by.firsts[top])), by.counts[top].tolist()
-            ):
+            for key, count in zip(packing.unpack(buffers.take(by.shown(keys), top)), by.counts[top].tolist()):
                 self._heavy.add(key, count)
 
     def _recombine(self) -> Groups:

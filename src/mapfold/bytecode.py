@@ -1,6 +1,11 @@
-"""Finds which fields of a record a function can read, so that a reader may skip the others."""
+"""Facts about a user's function that let the engine skip work.
+
+They come from its bytecode, so they need no source. An unknown instruction proves nothing.
+"""
 
 import dis
+import inspect
+import itertools
 import types
 from typing import Any
 
@@ -9,10 +14,23 @@ _NOISE = {"PRECALL", "EXTENDED_ARG", "NOP", "PUSH_NULL"}
 _CONSTANTS = {"LOAD_CONST", "LOAD_SMALL_INT"}
 
 
+def gives_pairs(function: Any, yields: bool) -> bool:
+    """Whether all that the function yields, or returns, is written as `key, value`.
+
+    >>> gives_pairs(lambda word: (word, 1), yields=False)
+    True
+    """
+    if not isinstance(function, types.FunctionType) or inspect.isgeneratorfunction(function) != yields:
+        return False
+    return not function.__code__.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR) and all(
+        (before.opname, before.arg) == ("BUILD_TUPLE", 2) and not step.is_jump_target
+        for before, step in itertools.pairwise(dis.get_instructions(function))
+        if step.opname.startswith("YIELD_" if yields else "RETURN_")
+    )
+
+
 def fields_read(function: Any) -> frozenset[str] | None:
     """The names in `record["name"]` and `record.get("name")`, or None if the record has any other use.
-
-    It reads bytecode, so it needs no source, and an instruction that it does not know gives None.
 
     >>> sorted(fields_read(lambda row: (row["store"], row.get("amount", 0))))
     ['amount', 'store']
