@@ -54,6 +54,17 @@ def quantile(q):
     return result
 
 
+def variance(values, ddof):
+    values = [float(value) for value in values if value is not None]
+    if len(values) <= ddof:
+        return None
+    return numeric(statistics.pvariance)(values) * len(values) / (len(values) - ddof)
+
+
+def top(values, k, key):
+    return sorted((v for v in values if v is not None), key=lambda v: order(key(v)), reverse=True)[:k]
+
+
 BUILTINS = {
     "Sum": lambda how: numeric(sum, 0),
     "Count": lambda how: len if how.field is None else lambda values: sum(v is not None for v in values),
@@ -62,6 +73,12 @@ BUILTINS = {
     "Mean": lambda how: numeric(lambda values: sum(values) / len(values)),
     "Median": lambda how: numeric(statistics.median),
     "Quantile": lambda how: numeric(quantile(how.q)),
+    "Product": lambda how: numeric(math.prod, 1),
+    "Variance": lambda how: lambda values: variance(values, how.ddof),
+    "StdDev": lambda how: lambda values: (spread := variance(values, how.ddof)) and math.sqrt(spread),
+    "Collect": lambda how: list,
+    "CountDistinct": lambda how: lambda values: len({identity(v) for v in values if v is not None}),
+    "TopK": lambda how: lambda values: top(values, how.k, how.key or (lambda value: value)),
 }
 
 
@@ -106,6 +123,26 @@ class Reference:
 
     def sort(self, key=lambda record: record, reverse=False):
         return Reference(sorted(self.records, key=lambda record: order(key(record)), reverse=reverse))
+
+    def join(self, other, how="inner"):
+        tagged = [
+            (key, (side, value)) for side, data in enumerate((self, other)) for key, value in data.records
+        ]
+        joined = []
+        for key, values in grouped(tagged):
+            lefts, rights = ([value for side, value in values if side == wanted] for wanted in (0, 1))
+            for left in lefts or [None] * (how in ("right", "outer")):
+                joined += [(key, (left, right)) for right in rights or [None] * (how in ("left", "outer"))]
+        return Reference(joined)
+
+    def distinct(self, key=lambda record: record):
+        return Reference(values[0] for _, values in grouped((key(record), record) for record in self.records))
+
+    def union(self, other):
+        return Reference(self.records + other.records)
+
+    def cache(self):
+        return self
 
     def limit(self, n):
         return Reference(self.records[:n])

@@ -65,7 +65,8 @@ def test_sort(seed):
 @seeds
 def test_builtin_aggregates(seed):
     rng = random.Random(seed)
-    kinds = [mf.Sum, mf.Count, mf.Min, mf.Max, mf.Mean, mf.Median]
+    kinds = [mf.Sum, mf.Count, mf.Min, mf.Max, mf.Mean, mf.Median, mf.Collect, mf.CountDistinct]
+    kinds += [lambda *field: mf.TopK(3, *field)]
     splits = generate.splits(rng, generate.keys, lambda rng: rng.choice(generate.AMOUNTS))
     if rng.random() < 0.5:
         how = rng.choice(kinds)()
@@ -105,6 +106,11 @@ def test_chains_of_steps(seed):
         lambda data: data.reduce_groups(lambda key, values: ((key + 1, value) for value in values)),
         lambda data: data.sort(key=lambda pair: pair[1] % 5, reverse=True),
         lambda data: data.limit(n),
+        lambda data: data.sort(key=lambda pair: pair[0] % 9).limit(n),
+        lambda data: data.distinct(key=lambda pair: pair[0] % 20),
+        lambda data: data.union(data.map(lambda pair: pair[::-1])),
+        lambda data: data.cache(),
+        lambda data: data.join(data.limit(n), "left").map(lambda pair: (pair[0], pair[1][1] or 0)),
     ]
     chosen = rng.choices(steps, k=rng.randint(0, 5))
 
@@ -117,6 +123,34 @@ def test_chains_of_steps(seed):
         return generate.AMOUNTS[0]
 
     check(rng, generate.splits(rng, integers, integers), job)
+
+
+@seeds
+def test_distinct(seed):
+    rng = random.Random(seed)
+    options = rng.choice([{}, {"key": lambda pair: pair[0]}])
+    check(rng, generate.splits(rng, generate.keys, generate.keys), lambda data: data.distinct(**options))
+
+
+@seeds
+def test_joins(seed):
+    rng = random.Random(seed)
+    how, key = rng.choice(["inner", "left", "right", "outer"]), generate.keys(rng)
+    kinds = rng.choice([generate.keys, lambda rng: key, lambda rng: key])
+    sides = [[split[:40] for split in generate.splits(rng, kinds, generate.values)] for _ in range(2)]
+    if rng.random() < 0.5:
+        small = rng.randrange(2)
+        sides[small] = [split[:2] for split in sides[small]]
+    job = rng.choice(
+        [
+            lambda left, right: left.join(right, how),
+            lambda left, right: left.join(right, how),
+            lambda left, right: left.reduce_by_key(mf.Count()).join(right, how),
+            lambda left, right: left.join(right, how).reduce_by_key({"n": mf.Count(), "both": mf.Count(1)}),
+        ]
+    )
+    expected = job(*(Reference(chain.from_iterable(side)) for side in sides)).collect()
+    assert_same(job(*map(mf.from_splits, sides)).collect(**generate.settings(rng)), expected)
 
 
 @pytest.mark.parametrize("distinct", [3, 40_000, 10**9])
@@ -134,6 +168,6 @@ def test_quantiles_of_a_key_larger_than_memory(seed):
     rng = random.Random(seed)
     draw = rng.choice([lambda: rng.randrange(3), rng.random, lambda: rng.choice([1, 1.0, 2.5, 10**20])])
     pairs = [("hot", draw()) for _ in range(rng.randrange(2000, 2003))]
-    how = {q: mf.Quantile(q) for q in (0, 0.25, 0.9, 1)} | {"median": mf.Median()}
+    how = {q: mf.Quantile(q) for q in (0, 0.25, 0.9, 1)} | {"median": mf.Median(), "n": mf.CountDistinct()}
     found = mf.from_iterable(pairs).reduce_by_key(how).collect(memory="16KB", on="inline")
     assert_same(found, Reference(pairs).reduce_by_key(how).collect(), 1e-12)

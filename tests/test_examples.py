@@ -62,6 +62,33 @@ def test_stores():
         }
 
 
+def test_orders_with_customers():
+    found = job("orders")(DATA / "orders.csv", DATA / "customers.csv").collect()
+    assert [(city, *figures.values()) for city, figures in found] == [
+        ("lyon", 1, 40),
+        ("paris", 3, 230),
+        ("unknown", 1, 15),
+    ]
+
+
+def test_sessions():
+    assert job("sessions")(DATA / "visits.jsonl").collect() == [("u1", 2), ("u2", 1)]
+
+
+def test_top_ten():
+    assert job("top_ten")(DATA / "phrases.txt", n=3).collect() == [("le", 6), ("chat", 2), ("chien", 2)]
+
+
+def test_pagerank_is_the_fixed_point():
+    ranks = dict(job("pagerank")(DATA / "links.csv", rounds=40).collect())
+    links = [line.split(",") for line in (DATA / "links.csv").read_text().split()[1:]]
+    degrees = Counter(source for source, _ in links)
+    assert sorted(ranks) == list("abcde") and list(ranks.values()) == sorted(ranks.values(), reverse=True)
+    for page, rank in ranks.items():
+        given = sum(ranks[source] / degrees[source] for source, target in links if target == page)
+        assert rank == pytest.approx(0.15 + 0.85 * given, abs=1e-4)
+
+
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.stem)
 def test_the_command_in_each_example_runs_on_its_sample_and_on_empty_input(path, mapfold, save, tmp_path):
     (tmp_path / "examples").symlink_to(EXAMPLES)

@@ -78,7 +78,7 @@ def test_a_reducer_that_stops_early_leaves_the_next_key_whole(memory):
 def test_variables_are_captured_when_the_function_is_passed(on, monkeypatch):
     data = mf.from_iterable([0])
     for i in (1, 2, 3):
-        data = data.map(lambda n: n + i)  # noqa: B023
+        data = data.map(lambda n: n + i)
     scaled = data.map(lambda n: n * FACTOR)
     monkeypatch.setitem(globals(), "FACTOR", 100)
     assert (data.collect(on=on), scaled.collect(on=on)) == ([6], [12])

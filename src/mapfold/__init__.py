@@ -2,7 +2,10 @@
 
 from mapfold.aggregates.base import Aggregate
 from mapfold.aggregates.ranks import Median, Quantile
-from mapfold.aggregates.totals import Count, Max, Mean, Min, Sum
+from mapfold.aggregates.sketches import ApproxCountDistinct, ApproxQuantile
+from mapfold.aggregates.spread import Histogram, StdDev, Variance
+from mapfold.aggregates.totals import Count, Max, Mean, Min, Product, Sum
+from mapfold.aggregates.values import Collect, CountDistinct, TopK
 from mapfold.context import count, per_worker
 from mapfold.dataset import Dataset
 from mapfold.errors import Error, InputError, MergeError, OutputError, TaskError, UsageError
@@ -11,10 +14,15 @@ from mapfold.sources import from_iterable, from_splits, read_csv, read_jsonl, re
 
 __all__ = [
     "Aggregate",
+    "ApproxCountDistinct",
+    "ApproxQuantile",
+    "Collect",
     "Count",
+    "CountDistinct",
     "Dataset",
     "Error",
     "Finding",
+    "Histogram",
     "InputError",
     "Max",
     "Mean",
@@ -22,11 +30,15 @@ __all__ = [
     "MergeError",
     "Min",
     "OutputError",
+    "Product",
     "Quantile",
     "Report",
+    "StdDev",
     "Sum",
     "TaskError",
+    "TopK",
     "UsageError",
+    "Variance",
     "count",
     "from_iterable",
     "from_splits",

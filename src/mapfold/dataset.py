@@ -2,22 +2,24 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from mapfold import plan
 from mapfold.aggregates.base import Aggregate
 from mapfold.aggregates.choice import fold_for
 from mapfold.columns import packing
 from mapfold.columns.groups import Order
-from mapfold.driver import Job
+from mapfold.driver.explaining import Explanation, explain
+from mapfold.driver.job import Job
+from mapfold.driver.sampling import check
 from mapfold.errors import TaskError, UsageError, describe, show
 from mapfold.formats.records import Naming
 from mapfold.output import Output
 from mapfold.pickling import Captured
-from mapfold.report import Report
+from mapfold.report import Finding, Report
 from mapfold.settings import as_path, resolve, whole_number
 from mapfold.tasks.pipeline import Op
-from mapfold.tasks.shuffles import Aggregation, Reduction, Shuffle, Sorting
+from mapfold.tasks.shuffles import Aggregation, Distinct, Reduction, Shuffle, Sorting
 
 How = Aggregate | Callable[[Any, Any], Any] | Mapping[Any, Aggregate | Callable[[Any, Any], Any]]
 
@@ -26,6 +28,12 @@ def _captured(function: Any, role: str) -> Captured:
     if not callable(function):
         raise UsageError(f"{role} must be a function, not {show(function)}.")
     return Captured(function)
+
+
+def _node_of(other: Any) -> plan.Node:
+    if not isinstance(other, Dataset):
+        raise UsageError(f"Expected a dataset, not {show(other)}. mf.from_iterable makes one from a list.")
+    return other.node
 
 
 def _itself(record: Any) -> Any:
@@ -60,6 +68,9 @@ class Dataset:
 
     def __repr__(self) -> str:
         return "<mapfold.Dataset: call collect() or write() to run it>"
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError("A dataset is lazy and cannot be iterated over. Call its collect() to run it.")
 
     def _apply(self, kind: str, function: Any, method: str | None = None) -> "Dataset":
         return Dataset(
@@ -96,8 +107,7 @@ class Dataset:
         >>> marks.reduce_by_key({"n": mf.Count(), "mean": mf.Mean()}).collect()
         [('info', {'n': 1, 'mean': 10.0}), ('maths', {'n': 2, 'mean': 15.0})]
         """
-        combines = fold_for(how).shrinks
-        return self._keyed(Aggregation(Captured(how), combines))
+        return self._keyed(Aggregation.of(how))
 
     def reduce_groups(
         self,
@@ -135,8 +145,50 @@ class Dataset:
         keyed = self._apply("key_by", _itself if key is None else key, "sort")
         return keyed._keyed(Sorting(Order(reverse=bool(reverse))))
 
+    def join(self, other: "Dataset", how: str = "inner") -> "Dataset":
+        """`(key, (left, right))` for the pairs of both datasets that share a key. None joins None.
+
+        `how` is inner, left, right or outer; a missing side is None. The order is by key, then left
+        order, then right order. Both sides are shuffled, unless a small one can be broadcast.
+
+        >>> import mapfold as mf
+        >>> mf.from_iterable([(1, "boots"), (2, "hat")]).join(mf.from_iterable([(1, "Ada")]), "left").collect()
+        [(1, ('boots', 'Ada')), (2, ('hat', None))]
+        """
+        if how not in ("inner", "left", "right", "outer"):
+            raise UsageError(f"how must be 'inner', 'left', 'right' or 'outer', not {how!r}.")
+        return Dataset(plan.Join((self.node, _node_of(other)), how))
+
+    def distinct(self, key: Callable[[Any], Any] | None = None) -> "Dataset":
+        """The first record of each key, in key order. Dicts and lists may be keys here.
+
+        >>> import mapfold as mf
+        >>> mf.from_iterable(["b", "A", "a"]).distinct(key=str.lower).collect()
+        ['A', 'b']
+        """
+        return self._apply("key_by", _itself if key is None else key, "distinct")._keyed(Distinct())
+
+    def union(self, other: "Dataset") -> "Dataset":
+        """These records, then the other's. Nothing is shuffled."""
+        return Dataset(plan.Union((self.node, _node_of(other))))
+
+    def cache(self) -> "Dataset":
+        """The same records, computed once and then kept in `work_dir` for as long as the dataset is in use."""
+        return Dataset(plan.Cache((self.node,)))
+
+    def check(self, **settings: Any) -> list[Finding]:
+        """Run the job on a sample, and return what is found wrong with its merges and mappers.
+
+        An empty list is no proof: a check can only refute.
+        """
+        return check(self.node, resolve(settings))
+
+    def explain(self, **settings: Any) -> Explanation:
+        """Run the job on a sample, and estimate its steps, keys, shuffle, time and place."""
+        return explain(self.node, resolve(settings))
+
     def limit(self, n: int) -> "Dataset":
-        """The first `n` records. Reading stops once there are enough."""
+        """The first `n` records. Reading stops once there are enough; after `sort`, each task keeps `n`."""
         return Dataset(plan.Limit((self.node,), whole_number("limit", n, least=0)))
 
     def collect(self, **settings: Any) -> list[Any]:

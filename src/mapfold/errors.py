@@ -3,6 +3,7 @@
 import os
 import reprlib
 import traceback
+from typing import Any
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
@@ -21,6 +22,10 @@ class TaskError(Error):
 
 class MergeError(Error):
     """A merge function gives different answers depending on how the values are cut."""
+
+    def __init__(self, message: str, finding: Any = None) -> None:
+        super().__init__(message)
+        self.finding = finding
 
 
 class OutputError(Error):
@@ -63,6 +68,8 @@ def describe(error: BaseException, where: str = "") -> str:
     ]
     cause = "".join(traceback.format_exception_only(error)).strip()
     lines = [str(error) if isinstance(error, BadRecord) else cause]
+    if "'Values'" in cause:
+        lines[0] += ". A reducer's values stream; begin with `values = list(values)`."
     if where:
         lines.append(f"  {where}")
     if frames:

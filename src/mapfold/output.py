@@ -74,7 +74,8 @@ class Output:
         """The sink for the last tasks. Whatever is not published is removed at the end."""
         parent = os.path.dirname(self._path) if self._stream is None else work_folder
         with writing(self.shown):
-            os.makedirs(parent, exist_ok=True)
+            with suppress(FileExistsError):
+                os.makedirs(parent)
             folder = tempfile.mkdtemp(prefix=".mapfold-", dir=parent)
         try:
             yield WriteSink(folder, self.shown, self._format, self._compression, self._naming)

@@ -5,14 +5,20 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
+from mapfold.columns.blocks import Block
 from mapfold.formats.base import Format
 from mapfold.tasks.pipeline import Op
-from mapfold.tasks.shuffles import Shuffle
+from mapfold.tasks.shuffles import Aggregation, Shuffle
+from mapfold.workspace import WorkFolder
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Node:
     parents: tuple["Node", ...]
+
+    def one_per_key_in_order(self) -> bool:
+        """Whether its records are known to be pairs in key order, with no key twice."""
+        return False
 
     def ancestry(self) -> Iterator["Node"]:
         """This node and all that it depends on, each once and after its parents."""
@@ -50,6 +56,36 @@ class Apply(Node):
 @dataclasses.dataclass(frozen=True, eq=False)
 class Keyed(Node):
     shuffle: Shuffle
+
+    def one_per_key_in_order(self) -> bool:
+        return isinstance(self.shuffle, Aggregation)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Join(Node):
+    how: str
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Union(Node):
+    pass
+
+
+@dataclasses.dataclass
+class Store:
+    folder: WorkFolder | None = None
+    splits: list[list[Block]] = dataclasses.field(default_factory=list)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Cache(Node):
+    """The first job that needs its records stores them, for as long as the node lives."""
+
+    store: Store = dataclasses.field(default_factory=Store)
+
+    def fill(self, folder: WorkFolder, splits: list[list[Block]]) -> None:
+        self.store.folder, self.store.splits = folder, splits
+        object.__setattr__(self, "parents", ())  # so that a loop does not keep every round's cache
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -52,11 +52,16 @@ class Step:
 
 @dataclasses.dataclass
 class Finding:
-    """`kind` is merge, skew, placement or bad_records. Each of `figures` is also an attribute."""
+    """`kind` is merge, mapper, skew, placement or bad_records. Each of `figures` is also an attribute."""
 
     kind: str
     message: str
     figures: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def of(cls, kind: str, message: str, **figures: Any) -> "Finding":
+        """A finding whose figures are made plain, so that they can be sent anywhere and saved as JSON."""
+        return cls(kind, message, _plain(figures))
 
     def __str__(self) -> str:
         return f"Finding ({self.kind}): {self.message}"

@@ -23,7 +23,7 @@ def _setting(default: Any, kind: type, meaning: str) -> Any:
 class Settings:
     """Each field is a keyword of `collect`, `reduce` and `write`, and a flag of `mapfold run`."""
 
-    on: Any = _setting("auto", str, "Where to run: auto, inline or local.")
+    on: Any = _setting("auto", str, "Where to run: auto, inline, local or a Spark master URL.")
     workers: int = _setting(None, int, "Worker processes. Default: one for each core.")
     memory: int = _setting(None, str, "Data held by all workers together, such as 512MB.")
     split_size: int | None = _setting(None, str, "Input bytes for each map task, such as 64MB.")
@@ -64,16 +64,24 @@ def resolve(given: Mapping[str, Any]) -> Settings:
             values[name] = whole_number(name, value, least=1)
         elif known[name] is bool and not isinstance(value, bool):
             raise UsageError(f"{name} must be True or False, not {value!r}.")
-    if values.get("on", "auto") not in ("auto", "inline", "local"):
-        raise UsageError(f"on must be 'auto', 'inline' or 'local', not {values['on']!r}.")
+    if not is_cluster(on := values.get("on", "auto")) and on not in ("auto", "inline", "local"):
+        raise UsageError(
+            f"on must be 'auto', 'inline', 'local', a Spark master URL, a SparkSession or a Dask client, not {on!r}."
+        )
     if report := values.get("report"):
         if not report.endswith(".json"):
             raise UsageError(f"report must name a .json file, not {report!r}.")
         if not os.path.isdir(os.path.dirname(report) or "."):
             raise UsageError(f"The folder for the report {report!r} does not exist.")
-    values.setdefault("workers", 1 if values.get("on") == "inline" else _cores())
+    values.setdefault("workers", 1 if values.get("on") == "inline" else cores())
     values.setdefault("memory", _machine_memory() // 2)
     return Settings(**values)
+
+
+def is_cluster(on: Any) -> bool:
+    if isinstance(on, str):
+        return bool(re.match(r"yarn$|local(-cluster)?\[|(spark|k8s)://", on))
+    return any(hasattr(type(on), name) for name in ("sparkContext", "parallelize", "nthreads"))
 
 
 def whole_number(name: str, value: Any, least: int) -> int:
@@ -108,10 +116,10 @@ def _cgroup(*names: str) -> list[int]:
     return []
 
 
-def _cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def cores() -> int:
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     quota = _cgroup("cpu.max") or _cgroup("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
-    return min(cores, math.ceil(quota[0] / quota[1])) if quota and quota[0] > 0 else cores
+    return min(count, math.ceil(quota[0] / quota[1])) if quota and quota[0] > 0 else count
 
 
 def _machine_memory() -> int:

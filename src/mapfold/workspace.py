@@ -3,24 +3,28 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+import weakref
 
 import platformdirs
 
 from mapfold.errors import UsageError
 
 
-@contextmanager
-def work_folder(work_dir: str | None) -> Iterator[str]:
-    """A new folder that only this user can enter, removed at the end."""
-    parent = os.path.abspath(work_dir or platformdirs.user_cache_dir("mapfold"))
-    try:
-        os.makedirs(parent, exist_ok=True)
-        folder = tempfile.mkdtemp(prefix="job-", dir=parent)
-    except OSError as error:
-        raise UsageError(f"Cannot use {parent} as the work_dir: {error.strerror}. Name another.") from None
-    try:
-        yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+class WorkFolder:
+    """A new folder that only this user can enter. It goes when it is closed, or no longer referred to."""
+
+    def __init__(self, work_dir: str | None) -> None:
+        parent = os.path.abspath(work_dir or platformdirs.user_cache_dir("mapfold"))
+        try:
+            os.makedirs(parent, exist_ok=True)
+            self.path = tempfile.mkdtemp(prefix="job-", dir=parent)
+        except OSError as error:
+            raise UsageError(
+                f"Cannot use {parent} as the work_dir: {error.strerror}. Name another."
+            ) from None
+        self.close = weakref.finalize(self, _remove, self.path, os.getpid())
+
+
+def _remove(path: str, owner: int) -> None:
+    if os.getpid() == owner:
+        shutil.rmtree(path, ignore_errors=True)

@@ -1,19 +1,21 @@
 """The contract of an aggregate, and what the built-in ones share."""
 
 import abc
-import datetime as dt
 import numbers
 from collections.abc import Hashable, Mapping
-from typing import Any, ClassVar
+from decimal import Decimal
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from mapfold.columns import buffers, ordering, packing
+from mapfold.columns.buffers import BOOL, FLOAT, INT, Vector
 from mapfold.columns.ordering import Grouping
 from mapfold.errors import BadRecord, UsageError, show
 
 NUMBERS = (numbers.Number, np.bool_)
-AMOUNTS = (*NUMBERS, dt.timedelta)
+REALS = (numbers.Real, Decimal, np.bool_)
 
 
 class Aggregate(abc.ABC):
@@ -53,8 +55,10 @@ class Builtin(Aggregate):
     for many groups at once, or None for a column that it does not handle.
     """
 
-    takes: ClassVar[tuple[type, ...]] = (object,)
-    shrinks: ClassVar[bool] = True  # whether a state is smaller than its values, so that combining pays
+    takes: tuple[type, ...] = (object,)
+    compares = False  # whether the values are compared as keys are
+    shrinks = True  # whether a state is smaller than its values, so that combining pays
+    commutes = True  # whether the order of the values leaves the result equal
     skips_none = True
 
     def __init__(self, field: Hashable = None) -> None:
@@ -109,6 +113,43 @@ def field_of(value: Any, field: Any) -> Any:
     raise BadRecord(f"The value {show(value)} has no field {field!r}.{known}")
 
 
+def fraction(name: str, q: Any) -> float:
+    if not isinstance(q, numbers.Real) or not 0 <= float(q) <= 1:
+        raise UsageError(f"{name} takes a fraction from 0 to 1, such as 0.9, not {q!r}.")
+    return float(q)
+
+
 def plain(number: Any) -> Any:
     """A NumPy scalar as Python's own number, which does not wrap."""
     return number.item() if isinstance(number, np.generic) and number.dtype.kind in "biufc" else number
+
+
+class Vectorised(Builtin):
+    """An aggregate that its kernels define. They take every column that passes `check`."""
+
+    def start(self) -> Any:
+        return self._one(self.fold_kernel, [])
+
+    def step(self, state: Any, value: Any) -> Any:
+        return self.merge(state, self._one(self.fold_kernel, [value]))
+
+    def merge(self, left: Any, right: Any) -> Any:
+        return self._one(self.merge_kernel, [left, right])
+
+    def finish(self, state: Any) -> Any:
+        return packing.value_at(self.finish_kernel(packing.pack([state])), 0)
+
+    @staticmethod
+    def _one(kernel: Any, items: list[Any]) -> Any:
+        column = packing.pack(items)
+        return packing.value_at(kernel(column, ordering.whole(column)), 0)
+
+
+def as_floats(values: pa.Array) -> Vector:
+    """Real numbers of any type, as floats."""
+    if values.type in (INT, FLOAT, BOOL):
+        return buffers.to_numpy(values).astype(float, copy=False)
+    try:
+        return np.fromiter(map(float, packing.iterate(values)), float, len(values))
+    except OverflowError:
+        raise BadRecord("A number is too large for a float.") from None

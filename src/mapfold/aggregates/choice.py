@@ -7,7 +7,15 @@ from mapfold.aggregates.base import Aggregate, Builtin
 from mapfold.aggregates.folds import NOTHING, BuiltinFold, DictFold, Fold, PairwiseFold
 from mapfold.aggregates.ranks import Quantile, RankFold
 from mapfold.aggregates.totals import Count
+from mapfold.aggregates.values import Collect, CollectFold, CountDistinct, DistinctFold
 from mapfold.errors import UsageError, show
+
+_FOLDS: dict[type, type[BuiltinFold]] = {
+    Quantile: RankFold,
+    Collect: CollectFold,
+    CountDistinct: DistinctFold,
+    Builtin: BuiltinFold,
+}
 
 
 def fold_for(how: Any) -> Fold:
@@ -18,14 +26,14 @@ def fold_for(how: Any) -> Fold:
 
 def _single(how: Any) -> Fold:
     if isinstance(how, Builtin) and type(how).__module__.startswith("mapfold."):
-        counts_all = isinstance(how, Count) and how.field is None
-        return (RankFold if isinstance(how, Quantile) else BuiltinFold)(
-            how, NOTHING if counts_all else how.field
-        )
+        fold = next(_FOLDS[base] for base in type(how).__mro__ if base in _FOLDS)
+        return fold(how, NOTHING if isinstance(how, Count) and how.field is None else how.field)
     if isinstance(how, Aggregate):
         return Fold(how)
     if isinstance(how, type) and issubclass(how, Aggregate):
         raise UsageError(f"Pass an instance, {how.__name__}(), not the class {how.__name__}.")
+    if how is sum or how is len:
+        raise UsageError(f"{how.__name__} takes a list, not fn(a, b). Use mf.Sum() or mf.Count().")
     if callable(how):
         return PairwiseFold(how)
     raise UsageError(f"Expected an aggregate such as mf.Sum(), a dict of them or fn(a, b), not {show(how)}.")

@@ -59,6 +59,10 @@ class Fold:
     def absorb(self, state: Any, values: pa.Array, scratch: BlockFile) -> Any:
         return functools.reduce(self.aggregate.add, packing.iterate(values), state)
 
+    def sealed(self, state: Any, scratch: BlockFile) -> Any:
+        """The state, ready to be pickled for another task."""
+        return state
+
     def join(self, left: Any, right: Any) -> Any:
         return self.aggregate.merge(left, right)
 
@@ -117,19 +121,23 @@ class BuiltinFold(Fold):
         self.field, self.shrinks = field, aggregate.shrinks
 
     def check(self, column: pa.Array) -> None:
-        if object in self.aggregate.takes:
-            return
-        seen = column if column.type == packing.PICKLED else column[: _first_valid(column) + 1]
-        for row, value in enumerate(packing.iterate(seen)):
-            if value is not None:
-                try:
-                    self.aggregate.check(value)
-                except BadRecord as error:
-                    raise BadRecord(str(error), row) from None
+        if object not in self.aggregate.takes:
+            seen = column if column.type == packing.PICKLED else column[: _first_valid(column) + 1]
+            each_value(seen, lambda value: None if value is None else self.aggregate.check(value))
+        if self.aggregate.compares:
+            try:
+                ordering.check_keys(column, loose=True)
+            except BadRecord as error:
+                raise BadRecord(f"{self.aggregate!r} compares values as keys. {error}", error.index) from None
 
     def fold(self, values: pa.Array, by: Grouping) -> pa.Array:
         present = by.present(values) if self.aggregate.skips_none else (values, by)
-        states = self.aggregate.fold_kernel(*present)
+        try:
+            states = self.aggregate.fold_kernel(*present)
+        except BadRecord as error:
+            if error.index is not None and len(present[0]) < len(values):
+                error.index = int(np.flatnonzero(buffers.valid_rows(values))[error.index])
+            raise
         return super().fold(values, by) if states is None else states
 
     def merge(self, states: pa.Array, by: Grouping) -> pa.Array:
@@ -196,6 +204,9 @@ class DictFold(Fold):
         return [
             fold.absorb(part, column, scratch) for part, (fold, column) in zip(state, self._inputs(values))
         ]
+
+    def sealed(self, state: list[Any], scratch: BlockFile) -> list[Any]:
+        return [fold.sealed(part, scratch) for fold, part in zip(self.folds, state)]
 
     def join(self, left: list[Any], right: list[Any]) -> list[Any]:
         return [fold.join(*parts) for fold, *parts in zip(self.folds, left, right)]

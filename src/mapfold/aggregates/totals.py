@@ -1,15 +1,17 @@
 """Aggregates whose state is a number or two."""
 
+import datetime as dt
 from collections.abc import Hashable
 from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
 
-from mapfold.aggregates.base import AMOUNTS, Builtin, plain
+from mapfold.aggregates.base import NUMBERS, Builtin, plain
 from mapfold.columns import buffers, ordering, packing
 from mapfold.columns.buffers import BOOL, FLOAT, INT, Vector
 from mapfold.columns.ordering import Grouping
+from mapfold.errors import BadRecord, show
 
 
 def magnitude(integers: Vector) -> int:
@@ -49,7 +51,7 @@ class Sum(Builtin):
     the sum of the magnitudes.
     """
 
-    takes = (*AMOUNTS, np.ndarray)
+    takes = (*NUMBERS, dt.timedelta, np.ndarray)
 
     def start(self) -> Any:
         return None
@@ -65,6 +67,47 @@ class Sum(Builtin):
 
     def fold_kernel(self, values: pa.Array, by: Grouping) -> pa.Array | None:
         return sum_groups(values, by)
+
+    merge_kernel = fold_kernel
+
+    def finish_kernel(self, states: pa.Array) -> pa.Array | None:
+        return None if states.null_count else states
+
+
+class Product(Builtin):
+    """The product, or 1.
+
+    The state is one running product. Integers are exact at any size. A float product has a relative
+    error of about 1e-16 for each value, unless a partial product overflows or underflows.
+    """
+
+    takes = NUMBERS
+
+    def start(self) -> Any:
+        return None
+
+    def step(self, state: Any, value: Any) -> Any:
+        return self.merge(state, 1 * plain(value))
+
+    def merge(self, left: Any, right: Any) -> Any:
+        return right if left is None else left if right is None else left * right
+
+    def finish(self, state: Any) -> Any:
+        return 1 if state is None else state
+
+    def fold_kernel(self, values: pa.Array, by: Grouping) -> pa.Array | None:
+        if values.type not in (INT, FLOAT):
+            return None
+        values, by = by.present(values)
+        numbers = buffers.to_numpy(values)
+        if values.type == INT:
+            bits = np.bincount(by.codes, np.log2(np.maximum(np.abs(numbers.astype(float)), 1)))
+            if bits.max(initial=0) > 62:
+                return None
+        products = np.ones(by.size, numbers.dtype)
+        with np.errstate(all="ignore"):
+            np.multiply.at(products, by.codes, numbers)
+        return buffers.from_numpy(products, by.counts > 0)
 
     merge_kernel = fold_kernel
 
@@ -142,7 +185,10 @@ class _Extreme(Builtin):
     def step(self, state: Any, value: Any) -> Any:
         if value is None or state != state:
             return state
-        return value if state is None or value != value else self._pick(state, value)
+        try:
+            return value if state is None or value != value else self._pick(state, value)
+        except TypeError:
+            raise BadRecord(f"{self!r} cannot compare {show(state)} with {show(value)}.") from None
 
     def merge(self, left: Any, right: Any) -> Any:
         return self.step(left, right)

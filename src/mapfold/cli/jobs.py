@@ -95,6 +95,15 @@ class JobFile:
             raise UsageError(
                 f"{self.path}: job{self._signature} cannot take these inputs: {error}."
             ) from None
+        taken = [
+            keyword.name
+            for keyword in self._keywords()
+            if keyword.name in arguments.arguments.keys() - options
+        ]
+        if taken and len(taken) < len(inputs):  # a shell glob would spill into the options
+            raise UsageError(
+                f"{self.path}: too many inputs for job{self._signature}. Quote a glob, or take *paths."
+            )
         for name, value in arguments.arguments.items():
             kind = _TYPES.get(self._signature.parameters[name].annotation)
             if kind and name not in options:

@@ -12,7 +12,8 @@ import click
 from mapfold.cli import terminal
 from mapfold.cli.jobs import JobFile
 from mapfold.dataset import Dataset, naming
-from mapfold.driver import Job
+from mapfold.driver import explaining, sampling
+from mapfold.driver.job import Job
 from mapfold.errors import Error, UsageError
 from mapfold.output import Output
 from mapfold.settings import Settings, as_path, resolve
@@ -98,15 +99,38 @@ def run(context: click.Context, words: Sequence[str]) -> None:
         click.Option(["-q", "--quiet"], is_flag=True, help="Print only findings and errors."),
     ]
     dataset, settings, options = _parse(context, words, own)
-    bars, path = terminal.Bars(), options.get("output", "-")
+    quiet, path = options.get("quiet", False), options.get("output", "-")
+    bars = terminal.Bars(shown=not quiet)
     destination = terminal.results_stream(bars.close) if path == "-" else as_path("The output", path)
     key_names = options["key_names"].split(",") if "key_names" in options else None
     output = Output(destination, naming(key_names), settings)
     with terminal.prints_to_stderr(), closing(bars):
-        job = Job(dataset.node, settings, None if options.get("quiet") else bars)
+        job = Job(dataset.node, settings, bars)
         job.write(output)
-    for text in job.report.findings if options.get("quiet") else [job.report]:
+    untold = [finding for finding in job.report.findings if finding not in bars.announced]
+    for text in untold if quiet else [dataclasses.replace(job.report, findings=untold)]:
         terminal.say(text)
+
+
+@_job_command
+def check(context: click.Context, words: Sequence[str]) -> None:
+    """Look for wrong merges and impure mappers on a sample. Exit with 1 on a finding."""
+    dataset, settings, _ = _parse(context, words, [])
+    with terminal.prints_to_stderr():
+        findings = sampling.check(dataset.node, settings)
+    click.echo(
+        terminal.printable("\n".join(map(str, findings)) or "No finding on this sample, which is no proof.")
+    )
+    context.exit(1 if findings else 0)
+
+
+@_job_command
+def explain(context: click.Context, words: Sequence[str]) -> None:
+    """Estimate a job's steps, keys, shuffle and time from a sample."""
+    dataset, settings, _ = _parse(context, words, [])
+    with terminal.prints_to_stderr():
+        explanation = explaining.explain(dataset.node, settings)
+    click.echo(terminal.printable(str(explanation)))
 
 
 def main() -> None:

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
+from mapfold.report import Finding
+
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -55,11 +57,17 @@ def prints_to_stderr() -> Iterator[None]:
 class Bars:
     """A progress bar for each phase. They appear only on a terminal, and are gone at the end."""
 
-    def __init__(self) -> None:
+    def __init__(self, shown: bool) -> None:
+        self._shown = shown and sys.stderr.isatty()
         self._bars: Any = None
+        self.announced: list[Finding] = []
+
+    def announce(self, finding: Finding) -> None:
+        self.announced.append(finding)
+        say(finding)
 
     def phase(self, name: str, tasks: int) -> Callable[[], None]:
-        if not sys.stderr.isatty():
+        if not self._shown:
             return lambda: None
         if self._bars is None:
             from rich import progress

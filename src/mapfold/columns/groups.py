@@ -137,9 +137,8 @@ def _sort_values(shown: pa.Array, offsets: Vector, values: pa.Array, rows: Vecto
     return Groups(shown, offsets, buffers.take(values, rows))
 
 
-def separate(stream: Iterable[Groups]) -> Iterator[Groups]:
+def separate(stream: Iterable[Groups], continued: bool = False) -> Iterator[Groups]:
     """The same rows, cut so that each piece of a key that spans several `Groups` stands alone."""
-    continued = False
     for groups in stream:
         points = {0, len(groups)}
         if continued:

@@ -166,6 +166,13 @@ def _shape(kind: pa.DataType) -> type | None:
     return _SHAPES.get(kind.field(0).name[0]) if pa.types.is_struct(kind) else None
 
 
+def is_exact(kind: pa.DataType) -> bool:
+    """Whether equal values of such a column are the same in every way, unlike 1 and 1.0, or 0.0 and -0.0."""
+    if pa.types.is_struct(kind):
+        return _shape(kind) is tuple and all(is_exact(field.type) for field in kind)
+    return kind != FLOAT
+
+
 def names_of(column: pa.Array) -> list[str]:
     return [sys.intern(field.name[1:]) for field in column.type]
 

@@ -1,8 +1,11 @@
 """What the scheduler asks of an executor."""
 
+import pickle
+import traceback
 from concurrent.futures import Future
 from typing import Protocol
 
+from mapfold.errors import Error
 from mapfold.tasks.task import Outcome, Task
 
 
@@ -14,7 +17,9 @@ class Executor(Protocol):
     """Runs tasks elsewhere. The scheduler never has more than `slots` under way."""
 
     name: str
-    slots: int
+
+    @property
+    def slots(self) -> int: ...
 
     def submit(self, task: Task) -> Future[Outcome]: ...
 
@@ -22,3 +27,21 @@ class Executor(Protocol):
         """Stop the task, so that it writes nothing more."""
 
     def close(self) -> None: ...
+
+
+def answer(request: bytes) -> bytes:
+    """Run a pickled task, and pickle its outcome or its error."""
+    try:
+        result = pickle.loads(request).run()
+    except Error as error:
+        result = error
+    except Exception:
+        result = Error(f"A task failed inside mapfold:\n{traceback.format_exc()}")
+    return pickle.dumps(result, pickle.HIGHEST_PROTOCOL)
+
+
+def settle(future: Future[Outcome], result: Outcome | Exception) -> None:
+    if isinstance(result, Exception):
+        future.set_exception(result)
+    else:
+        future.set_result(result)

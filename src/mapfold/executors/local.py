@@ -16,7 +16,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
 
-from mapfold.executors.base import WorkerLost
+from mapfold.executors.base import WorkerLost, settle
 from mapfold.pickling import user_modules
 from mapfold.tasks.task import Outcome, Task
 
@@ -88,6 +88,10 @@ def _stop_idle() -> None:
 os.register_at_fork(after_in_child=_idle.clear)
 
 
+def has_idle_workers() -> bool:
+    return bool(_idle) and _idle[-1].surroundings == _surroundings()
+
+
 class Local:
     name = "local"
 
@@ -119,10 +123,7 @@ class Local:
         with _lock:
             if self._busy.pop(future, None) and not isinstance(answer, WorkerLost):
                 self._ready.append(worker)
-        if isinstance(answer, Exception):
-            future.set_exception(answer)
-        else:
-            future.set_result(answer)
+        settle(future, answer)
 
     def cancel(self, future: Future[Outcome]) -> None:
         with _lock:

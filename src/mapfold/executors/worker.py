@@ -6,12 +6,11 @@ import pickle
 import queue
 import sys
 import threading
-import traceback
 from typing import IO
 
 import pyarrow as pa
 
-from mapfold.errors import Error
+from mapfold.executors.base import answer
 
 
 def _listen(requests: IO[bytes], inbox: queue.SimpleQueue[bytes]) -> None:
@@ -37,12 +36,7 @@ def serve(requests: int, answers: int) -> None:
             except queue.Empty:
                 pa.default_memory_pool().release_unused()
                 request = inbox.get()
-            try:
-                answer = pickle.loads(request).run()
-            except Error as error:
-                answer = error
-            except Exception:
-                answer = Error(f"A task failed inside mapfold:\n{traceback.format_exc()}")
+            result = answer(request)
             sys.stdout.flush()
-            file.write(pickle.dumps(answer, pickle.HIGHEST_PROTOCOL))
+            file.write(result)
             file.flush()

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 
-from mapfold.errors import InputError
+from mapfold.columns import packing
+from mapfold.errors import BadRecord, InputError, TaskError, describe
 from mapfold.settings import KB, MB
 from mapfold.storage import File, undecodable
 
@@ -23,6 +24,14 @@ class Chunk(NamedTuple):
 
     records: pa.Array | list[Any] | Iterator[Any]
     where: Callable[[int], str]
+    size: int = 0  # the bytes of input that they took
+
+    @property
+    def column(self) -> pa.Array:
+        return packing.pack(self.records) if isinstance(self.records, list) else self.records
+
+    def blame(self, error: BadRecord) -> TaskError:
+        return TaskError(describe(error, f"at {self.where(error.index or 0)}"))
 
 
 class Piece(NamedTuple):
@@ -35,9 +44,10 @@ class Piece(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Needs:
-    """What a task wants of its reader: only these `fields` of each record, if they are given."""
+    """What a task wants of its reader: only these `fields` of each record, and so many bytes at a time."""
 
     fields: frozenset[str] | None = None
+    stretch: int | None = None
 
 
 class Format(abc.ABC):
@@ -97,12 +107,12 @@ def too_long(stretch: Stretch, cause: str = "") -> InputError:
     return InputError(f"{stretch.place()}: a record is longer than the limit of {limit} MB.{cause}")
 
 
-def stretches(piece: Piece, last_end: Callable[[bytes], int], size: int = 256 * KB) -> Iterator[Stretch]:
+def stretches(piece: Piece, last_end: Callable[[bytes], int], size: int | None) -> Iterator[Stretch]:
     """A piece, about `size` bytes at a time. `last_end` finds where the last whole record ends."""
     file, offset, held = piece.file, piece.start, b""
     with file.open(offset) as stream:
         while True:
-            wanted = min(max(size, len(held)), RECORD_LIMIT + 8 - len(held))
+            wanted = min(max(size or 256 * KB, len(held)), RECORD_LIMIT + 8 - len(held))
             if piece.stop is not None:
                 wanted = min(wanted, piece.stop - offset - len(held))
             more = stream.read(wanted) if wanted > 0 else b""

@@ -23,12 +23,12 @@ class Jsonl(Format):
         return Text().pieces(file, size)
 
     def read(self, piece: Piece, needs: Needs) -> Iterator[Chunk]:
-        for stretch in base.stretches(piece, base.last_line_end):
+        for stretch in base.stretches(piece, base.last_line_end, needs.stretch):
             try:
                 records = list(map(_decode, filter(None, _lines(stretch))))
             except (ValueError, RecursionError):
                 records = list(_lenient(stretch))
-            yield Chunk(records, functools.partial(_where, stretch))
+            yield Chunk(records, functools.partial(_where, stretch), len(stretch.data))
 
 
 def _lines(stretch: Stretch) -> list[bytes]:

@@ -77,6 +77,8 @@ class Naming:
                 if row.keys() != rows[0].keys():
                     check_same_names(rows[0], row)
             fields = {str(name): packing.pack([row[name] for row in rows]) for name in rows[0]}
+            if len(fields) < len(rows[0]):
+                raise OutputError(f"Two of the columns {show(list(rows[0]))} would have the same name.")
         if not fields:
             raise OutputError("A record with no fields cannot be a row of a table. Write JSONL.")
         check_same_names(names or fields, fields)

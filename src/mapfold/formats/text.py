@@ -74,14 +74,14 @@ class Text(Format):
         return base.cut(file, size, functools.partial(self.next_start, file))
 
     def read(self, piece: Piece, needs: Needs) -> Iterator[Chunk]:
-        for stretch in base.stretches(piece, self._last_end):
+        for stretch in base.stretches(piece, self._last_end, needs.stretch):
             text = stretch.text()
             if self._any_line_end and "\r" in text:
                 text = text.replace("\r\n", "\n").replace("\r", "\n")
             records = text.split(self.delimiter)
             if not records[-1]:
                 records.pop()
-            yield Chunk(records, functools.partial(self._where, stretch))
+            yield Chunk(records, functools.partial(self._where, stretch), len(stretch.data))
 
     def _where(self, stretch: Stretch, index: int) -> str:
         starts = [0, *(match.end() for match in self._pattern.finditer(stretch.data))]

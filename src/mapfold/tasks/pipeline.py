@@ -25,6 +25,7 @@ class Op(NamedTuple):
 
     kind: str
     function: Captured
+    unordered: bool = False
 
 
 def needs_of(ops: Sequence[Op]) -> Needs:

@@ -5,7 +5,7 @@ import pickle
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -71,6 +71,7 @@ class RunWriter:
             [first.key for first in self._firsts],
             [first.value for first in self._firsts],
             np.array(self._table),
+            self._rows,
         )
         block = self._scratch.write(pickle.dumps(index))
         return Run(block, self._rows, self._scratch.size - self._begin, self._raw_size, self._sample)
@@ -88,7 +89,7 @@ class _Cursor:
     def __init__(
         self, index: Block, run: int, order: Order, start: Position | None, stop: Position | None
     ) -> None:
-        keys, values, table = pickle.loads(index.read())
+        keys, values, table, self._rows = pickle.loads(index.read())
 
         def first(block: int) -> Position:
             return Position(keys[block], values[block], run, int(table[block, 0]))
@@ -111,6 +112,11 @@ class _Cursor:
         keys, lists = entry.block.load().flatten()
         self._next = entry.first
         return Groups(keys, buffers.to_numpy(lists.offsets), lists.values)
+
+    @property
+    def row(self) -> int:
+        """The row that is next, for a cursor with no end."""
+        return self._rows if self.peek() is None else self._next.row
 
     def peek(self) -> Groups | None:
         if self._held is None and self.entries:
@@ -182,3 +188,18 @@ def _first_seen(slab: Groups, taken: list[list[Groups]], cursors: list[_Cursor],
             if order.encode(packing.value_at(key, 0)) == wanted:
                 return packing.concat([slab.keys[:-1], key])
     return slab.keys
+
+
+class Extent(NamedTuple):
+    start: int
+    stop: int
+    key: Any
+
+
+def extent(footer: Block, order: Order, start: Position, stop: Position) -> Extent | None:
+    """The rows of one run that lie between two keys, and the first of their keys. It reads two blocks."""
+    first, last = (_Cursor(footer, 0, order, position, None) for position in (start, stop))
+    ahead = first.peek()
+    if ahead is None or first.row == last.row:
+        return None
+    return Extent(first.row, last.row, packing.value_at(ahead.keys, 0))

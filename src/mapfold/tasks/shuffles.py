@@ -4,7 +4,8 @@ import abc
 import dataclasses
 import functools
 import operator
-from collections.abc import Callable, Iterator
+import pickle
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, pairwise
 from typing import Any, NoReturn
 
@@ -12,14 +13,16 @@ import numpy as np
 import pyarrow as pa
 
 from mapfold.aggregates.choice import fold_for
-from mapfold.aggregates.folds import Fold, each_value
-from mapfold.columns import groups, ordering, packing
-from mapfold.columns.blocks import BlockFile
+from mapfold.aggregates.folds import BuiltinFold, DictFold, Fold, PairwiseFold, each_value
+from mapfold.checks.sampling import Probe
+from mapfold.checks.subjects import Combiner, OwnAggregate, Pairwise
+from mapfold.columns import buffers, groups, ordering, packing
+from mapfold.columns.blocks import Block, BlockFile
 from mapfold.columns.groups import Groups, Order
 from mapfold.columns.ordering import Grouping
 from mapfold.errors import BadRecord, Error, TaskError, describe, show
 from mapfold.formats.base import Chunk
-from mapfold.pickling import Captured
+from mapfold.pickling import Captured, dumps
 from mapfold.tasks.pipeline import Pipeline, yielding
 
 
@@ -29,9 +32,18 @@ class Shuffle(abc.ABC):
     name: str
     order = Order()
     loose = False  # whether lists and dicts may be keys
-    cuts = False  # whether one key's rows may go to several reduce tasks
     combines = False
     runs_user_code = False  # in the reduce phase
+    joins_pieces = True  # whether the pieces of a cut key must be brought together again
+
+    @property
+    def cuts(self) -> bool:
+        """Whether one key's rows may go to several reduce tasks."""
+        return False
+
+    def probes(self) -> list[Probe]:
+        """The merges of the user's that the result would depend on."""
+        return []
 
     def select(self, values: pa.Array) -> pa.Array:
         """What to shuffle of a batch of values."""
@@ -39,48 +51,133 @@ class Shuffle(abc.ABC):
 
     def gather(self, keys: pa.Array, values: pa.Array, by: Grouping, scratch: BlockFile) -> Groups:
         """Sort selected pairs, and combine them if the shuffle `combines`."""
-        return groups.sort_pairs(keys, values, by, self.order)
+        return self.recombine(groups.sort_pairs(keys, values, by, self.order), scratch)
 
     def recombine(self, merged: Groups, scratch: BlockFile) -> Groups:
         """Combine the merge of what `gather` gave."""
         return merged
 
+    def reduce_piece(self, first: Groups, rest: Iterator[Groups], scratch: BlockFile) -> Block:
+        """Combine the rows of a piece of one key, and store the blocks that stand for them."""
+        parts = (self.recombine(part, scratch) for part in chain([first], rest))
+        return scratch.write(dumps((first.keys, [scratch.put(part.values) for part in parts if len(part)])))
+
+    def resumed(self, windows: Iterator[Groups], earlier: Sequence[Block]) -> Iterator[Groups]:
+        """The windows, after the rows that `reduce_piece` left of their first key."""
+        for piece in earlier:
+            key, blocks = pickle.loads(piece.read())
+            for values in map(Block.load, blocks):
+                yield Groups(key, np.array([0, len(values)]), values, unfinished=True)
+        yield from windows
+
     @abc.abstractmethod
-    def reduce(self, windows: Iterator[Groups], scratch: BlockFile) -> Iterator[Chunk]:
+    def reduce(
+        self, windows: Iterator[Groups], scratch: BlockFile, earlier: Sequence[Block]
+    ) -> Iterator[Chunk]:
         """The records that result from a range's rows."""
 
 
-def _key_place(keys: pa.Array, index: int) -> str:
+def key_place(keys: pa.Array, index: int) -> str:
     return f"the key {show(packing.value_at(keys, index))}"
 
 
 @dataclasses.dataclass
 class Sorting(Shuffle):
-    order: Order = dataclasses.field()
-    name = "sort"
-    loose = cuts = True
+    """When a limit follows, combining is to `keep` only that many records."""
 
-    def reduce(self, windows: Iterator[Groups], scratch: BlockFile) -> Iterator[Chunk]:
+    order: Order = dataclasses.field()
+    keep: int = 0
+    combines: bool = False
+    name = "sort"
+    loose, joins_pieces = True, False
+
+    @property
+    def cuts(self) -> bool:
+        return True
+
+    def recombine(self, merged: Groups, scratch: BlockFile) -> Groups:
+        if not self.combines or len(merged) <= self.keep:
+            return merged
+        first = merged.rows(0, max(1, self.keep))
+        return Groups(pa.concat_arrays([first.keys]), first.offsets, pa.concat_arrays([first.values]))
+
+    def reduce(
+        self, windows: Iterator[Groups], scratch: BlockFile, earlier: Sequence[Block]
+    ) -> Iterator[Chunk]:
         for window in windows:
             yield Chunk(window.values, lambda index: "a sorted record")
 
 
+class Distinct(Shuffle):
+    name = "distinct"
+    loose = combines = True
+
+    @property
+    def cuts(self) -> bool:
+        return True
+
+    def recombine(self, merged: Groups, scratch: BlockFile) -> Groups:
+        return _one_each(merged.keys, buffers.take(merged.values, merged.offsets[:-1]))
+
+    def gather(self, keys: pa.Array, values: pa.Array, by: Grouping, scratch: BlockFile) -> Groups:
+        if not self.combines:
+            return groups.sort_pairs(keys, values, by, self.order)
+        return _one_each(by.shown(keys), buffers.take(values, by.firsts))
+
+    def reduce(
+        self, windows: Iterator[Groups], scratch: BlockFile, earlier: Sequence[Block]
+    ) -> Iterator[Chunk]:
+        continued = False
+        for window in self.resumed(windows, earlier):
+            yield Chunk(
+                self.recombine(window, scratch).values[int(continued) :], lambda index: "a distinct record"
+            )
+            continued = window.unfinished
+
+
 @dataclasses.dataclass
 class Aggregation(Shuffle):
+    """`own` says that it has an `Aggregate` of the user's, whose merge is trusted only while it is checked."""
+
     how: Captured
     combines: bool = dataclasses.field()
+    own: bool
+    commutes: bool
     name = "reduce_by_key"
+
+    @classmethod
+    def of(cls, how: Any) -> "Aggregation":
+        fold = fold_for(how)
+        parts = fold.folds if isinstance(fold, DictFold) else [fold]
+        commutes = all(isinstance(part, BuiltinFold) and part.aggregate.commutes for part in parts)
+        return cls(Captured(how), fold.shrinks, any(type(part) is Fold for part in parts), commutes)
+
+    @property
+    def cuts(self) -> bool:
+        return self.combines or not self.own
 
     @functools.cached_property
     def fold(self) -> Fold:
         return fold_for(self.how.load())
+
+    def probes(self) -> list[Probe]:
+        fold, probes = fold_for(self.how.load()), []
+        parts: list[tuple[Fold, tuple[int, ...], tuple[int, ...]]] = [(fold, (), ())]
+        if isinstance(fold, DictFold):
+            parts = [(part, (fold.fields.index(part.field),), (i,)) for i, part in enumerate(fold.folds)]
+        for part, *paths in parts:
+            if isinstance(part, PairwiseFold):  # it has no answer but by merging, so it is always checked
+                probes.append(Probe(Pairwise(part.function), *paths))
+            elif self.combines and type(part) is Fold:
+                probes.append(Probe(OwnAggregate(part.aggregate), *paths))
+        return probes
 
     def select(self, values: pa.Array) -> pa.Array:
         return self.fold.select(values)
 
     def gather(self, keys: pa.Array, values: pa.Array, by: Grouping, scratch: BlockFile) -> Groups:
         if not self.combines:
-            return super().gather(keys, values, by, scratch)
+            return groups.sort_pairs(keys, values, by, self.order)
         return _one_each(by.shown(keys), self.fold.fold(values, by))
 
     def recombine(self, merged: Groups, scratch: BlockFile) -> Groups:
@@ -88,16 +185,24 @@ class Aggregation(Shuffle):
             merged.keys, _for_keys(merged, lambda: self.fold.merge(merged.values, merged.grouping))
         )
 
-    def reduce(self, windows: Iterator[Groups], scratch: BlockFile) -> Iterator[Chunk]:
-        parts = groups.separate(windows)
+    def reduce_piece(self, first: Groups, rest: Iterator[Groups], scratch: BlockFile) -> Block:
+        state = _for_keys(first, lambda: self._state(groups.span(first, rest), scratch))
+        return scratch.write(dumps((first.keys, self.fold.sealed(state, scratch))))
+
+    def reduce(
+        self, windows: Iterator[Groups], scratch: BlockFile, earlier: Sequence[Block]
+    ) -> Iterator[Chunk]:
+        parts = groups.separate(windows, continued=bool(earlier))
         for part in parts:
-            if part.unfinished:
-                results = _for_keys(
-                    part, functools.partial(self._long_result, groups.span(part, parts), scratch)
+            keys = part.keys
+            if part.unfinished or earlier:
+                keys, results = _for_keys(
+                    part, functools.partial(self._long_key, earlier, part, parts, scratch)
                 )
+                earlier = ()
             else:
                 results = self._results(part, scratch)
-            yield Chunk(packing.tuples(part.keys, results), functools.partial(_key_place, part.keys))
+            yield Chunk(packing.tuples(keys, results), functools.partial(key_place, keys))
 
     def _results(self, part: Groups, scratch: BlockFile) -> pa.Array:
         if not self.combines:
@@ -105,23 +210,32 @@ class Aggregation(Shuffle):
         states = self.recombine(part, scratch)
         return _for_keys(states, lambda: self.fold.finish(states.values))
 
-    def _long_result(self, columns: Iterator[pa.Array], scratch: BlockFile) -> pa.Array:
+    def _state(self, columns: Iterator[pa.Array], scratch: BlockFile) -> Any:
         fold = self.fold
         if self.combines:
             merged = (fold.merge(column, ordering.whole(column)) for column in columns)
-            state = functools.reduce(fold.join, (fold.carried(states) for states in merged))
-        else:
-            state = functools.reduce(
-                lambda state, column: fold.absorb(state, column, scratch), columns, fold.start()
-            )
-        return packing.pack([fold.result(state)])
+            return functools.reduce(fold.join, map(fold.carried, merged))
+        return functools.reduce(
+            lambda state, column: fold.absorb(state, column, scratch), columns, fold.start()
+        )
+
+    def _long_key(
+        self, earlier: Sequence[Block], first: Groups, rest: Iterator[Groups], scratch: BlockFile
+    ) -> tuple[pa.Array, pa.Array]:
+        """The key and result of values that come in pieces, some of which other tasks have folded."""
+        last = first.keys, self._state(groups.span(first, rest), scratch)
+        pieces = chain((pickle.loads(block.read()) for block in earlier), [last])
+        key, state = next(pieces)
+        for _, later in pieces:
+            state = self.fold.join(state, later)
+        return key, packing.pack([self.fold.result(state)])
 
 
 def _one_each(keys: pa.Array, values: pa.Array) -> Groups:
     return Groups(keys, np.arange(len(keys) + 1), values)
 
 
-def _for_keys(part: Groups, work: Callable[[], pa.Array]) -> pa.Array:
+def _for_keys(part: Groups, work: Callable[[], Any]) -> Any:
     """Do the work, naming the key at fault if it fails."""
     try:
         return work()
@@ -130,7 +244,7 @@ def _for_keys(part: Groups, work: Callable[[], pa.Array]) -> pa.Array:
     except Exception as error:
         row = (error.index or 0) if isinstance(error, BadRecord) else 0
         key = min(int(part.offsets.searchsorted(row, "right")), len(part.keys)) - 1
-        raise TaskError(describe(error, f"at {_key_place(part.keys, key)}")) from error
+        raise TaskError(describe(error, f"at {key_place(part.keys, key)}")) from error
 
 
 class Values:
@@ -221,6 +335,13 @@ class Reduction(Shuffle):
     def _sort_key(self) -> Any:
         return self.sort_key and self.sort_key.load()
 
+    def probes(self) -> list[Probe]:
+        if not self.combines or self.combiner is None:
+            return []
+        sort_key = self._sort_key or ((lambda value: value) if self.order.values else None)
+        path = (1,) if self.sort_key else ()
+        return [Probe(Combiner(self.reducer.load(), self.combiner.load(), sort_key), path, path)]
+
     def select(self, values: pa.Array) -> pa.Array:
         if self._sort_key:
             values = packing.tuples(each_value(values, self._sort_key), values)
@@ -228,8 +349,9 @@ class Reduction(Shuffle):
             ordering.check_keys(self.order.sort_keys(values), loose=True)
         return values
 
-    def gather(self, keys: pa.Array, values: pa.Array, by: Grouping, scratch: BlockFile) -> Groups:
-        return self.recombine(super().gather(keys, values, by, scratch), scratch)
+    @property
+    def cuts(self) -> bool:
+        return self.combines and not self.order.values
 
     def recombine(self, merged: Groups, scratch: BlockFile) -> Groups:
         if not self.combines or self.combiner is None or not len(merged):
@@ -246,8 +368,10 @@ class Reduction(Shuffle):
             raise TaskError(describe(error, f"in what the combiner {self.combiner.name} gave")) from error
         return groups.sort_pairs(keys, values, self.order.rank(keys), self.order)
 
-    def reduce(self, windows: Iterator[Groups], scratch: BlockFile) -> Iterator[Chunk]:
-        yield _Calls(self.reducer, "The reducer", self.order).chunk(windows)
+    def reduce(
+        self, windows: Iterator[Groups], scratch: BlockFile, earlier: Sequence[Block]
+    ) -> Iterator[Chunk]:
+        yield _Calls(self.reducer, "The reducer", self.order).chunk(self.resumed(windows, earlier))
 
 
 def window_size(scratch: BlockFile) -> int:

@@ -2,15 +2,17 @@
 
 import copy
 import dataclasses
+import os
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from mapfold import keys as key_encoding
+from mapfold.checks.sampling import Checker
 from mapfold.columns import buffers, groups, ordering, packing
 from mapfold.columns.blocks import Block, BlockFile
 from mapfold.columns.groups import Groups
@@ -25,11 +27,20 @@ _INDEX_BYTES = 24  # for each row, while it is sorted
 _HEAVY_KEYS = 32
 
 
+@dataclasses.dataclass
 class StoreSink(Sink):
-    """Keeps the records, in order, in blocks of the task's scratch file."""
+    """Keeps the records, in order, in blocks of the task's scratch file or of a file in `folder`."""
+
+    folder: str | None = None
+    pairs: bool = False
 
     def consume(self, pipeline: Pipeline, scratch: BlockFile) -> list[Block]:
-        return [scratch.put(column) for column in pipeline.columns()]
+        if self.folder is None:
+            return [scratch.put(column) for column in pipeline.columns(self.pairs)]
+        with closing(
+            BlockFile(os.path.join(self.folder, os.path.basename(scratch.path)), scratch.buffer)
+        ) as file:
+            return [file.put(column) for column in pipeline.columns(self.pairs)]
 
 
 class HeavyKeys:
@@ -52,10 +63,12 @@ class HeavyKeys:
 
 
 class Shuffled(NamedTuple):
-    """A map task's runs, and a column of its heaviest (key, count) pairs."""
+    """A map task's runs, a column of its heaviest (key, count) pairs, and the samples that it checked."""
 
     runs: list[Run]
     heavy: pa.Array
+    kept: list[tuple[pa.Array, pa.Array]]
+    key_types: set[pa.DataType]
 
 
 @dataclasses.dataclass
@@ -95,6 +108,8 @@ class _Sorter:
         self._combined: list[Groups] = []
         self._runs: list[Run] = []
         self._heavy = HeavyKeys()
+        self._key_types: set[pa.DataType] = set()
+        self._checker = Checker(shuffle.probes())
 
     def add(self, keys: pa.Array, values: pa.Array) -> None:
         with _counting_from(self._added):
@@ -110,14 +125,17 @@ class _Sorter:
     def _gather(self) -> None:
         keys, values = packing.concat(self._keys), packing.concat(self._values)
         self._keys, self._values, self._pending = [], [], 0
+        self._key_types.add(keys.type)
         by = self._shuffle.order.rank(keys)
         self._note_heavy(keys, by)
+        self._checker.check_values(keys, values, by)
         with _counting_from(self._added - len(keys)):
             part = self._shuffle.gather(keys, values, by, self._scratch)
         del keys, values, by
         if not self._shuffle.combines:
             self._spill(part)
             return
+        self._checker.check_states(part)
         self._combined.append(part)
         if sum(map(_size, self._combined)) >= self._scratch.buffer:
             part = self._recombine()
@@ -150,4 +168,6 @@ class _Sorter:
             self._gather()
         if self._combined:
             self._spill(self._recombine())
-        return Shuffled(self._runs, packing.pack(self._heavy.top(_HEAVY_KEYS)))
+        return Shuffled(
+            self._runs, packing.pack(self._heavy.top(_HEAVY_KEYS)), self._checker.kept, self._key_types
+        )

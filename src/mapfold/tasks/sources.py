@@ -3,11 +3,13 @@
 import copy
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from mapfold.columns import blocks
 from mapfold.columns.blocks import Block, BlockFile
-from mapfold.columns.groups import Groups, Position
+from mapfold.columns.groups import Groups, Order, Position
 from mapfold.formats.base import Chunk, Format, Needs, Piece
 from mapfold.tasks import runs
 from mapfold.tasks.shuffles import Shuffle, window_size
@@ -39,7 +41,7 @@ class Stored(Source):
         first = self.first
         for stored in self.columns:
             column = stored.load() if isinstance(stored, Block) else blocks.deserialize(stored)
-            yield Chunk(column, functools.partial(_item, first))
+            yield Chunk(column, functools.partial(_item, first), self.size // len(self.columns))
             first += len(column)
 
 
@@ -48,19 +50,68 @@ def _item(first: int, index: int) -> str:
 
 
 @dataclasses.dataclass
+class Sample(Source):
+    """The first records of each of `sources`, up to about `budget` bytes or `seconds` in all."""
+
+    sources: Sequence[Source]
+    size: int
+    budget: int
+    seconds: float
+
+    def chunks(self, needs: Needs, scratch: BlockFile, outcome: Outcome) -> Iterator[Chunk]:
+        began, rows = time.monotonic(), 1
+        for number, source in enumerate(self.sources, 1):
+            part = number / len(self.sources)
+            for chunk in source.chunks(
+                dataclasses.replace(needs, stretch=self.budget // len(self.sources)), scratch, outcome
+            ):
+                records: Any = chunk.records
+                start, over = 0, False
+                while start < len(records) and not over:
+                    taken, asked = records[start : start + rows], time.monotonic()
+                    yield Chunk(taken, functools.partial(_shifted, chunk.where, start))
+                    now, start = time.monotonic(), start + len(taken)
+                    outcome.sampled += chunk.size * len(taken) / len(records)
+                    rows = min(4 * rows, 1 << 16) if now - asked < 0.002 else rows
+                    over = now - began > self.seconds * part
+                if over or outcome.sampled >= 0.9 * self.budget * part:
+                    break
+
+
+def _shifted(where: Callable[[int], str], start: int, index: int) -> str:
+    return where(start + index)
+
+
+def windows(
+    footers: Sequence[Block],
+    order: Order,
+    start: Position | None,
+    stop: Position | None,
+    scratch: BlockFile,
+    outcome: Outcome,
+) -> Iterator[Groups]:
+    """The merged rows of a range, in pieces that are small enough to turn into Python objects."""
+    for slab in runs.slabs(footers, order, scratch.buffer, start, stop):
+        outcome.shuffled += len(slab)
+        yield from slab.windows(window_size(scratch))
+
+
+@dataclasses.dataclass
 class Range(Source):
-    """The reduced records of one range of a shuffle. None is an open end."""
+    """The reduced records of one range of a shuffle. None is an open end.
+
+    If it starts within a key, `earlier` has what other tasks made of that key's earlier pieces.
+    """
 
     shuffle: Shuffle
-    indexes: Sequence[Block]
+    footers: Sequence[Block]
     start: Position | None
     stop: Position | None
     size: int
+    earlier: tuple[Block, ...] = ()
 
     def windows(self, scratch: BlockFile, outcome: Outcome) -> Iterator[Groups]:
-        for slab in runs.slabs(self.indexes, self.shuffle.order, scratch.buffer, self.start, self.stop):
-            outcome.shuffled += len(slab)
-            yield from slab.windows(window_size(scratch))
+        return windows(self.footers, self.shuffle.order, self.start, self.stop, scratch, outcome)
 
     def chunks(self, needs: Needs, scratch: BlockFile, outcome: Outcome) -> Iterator[Chunk]:
-        return copy.copy(self.shuffle).reduce(self.windows(scratch, outcome), scratch)
+        return copy.copy(self.shuffle).reduce(self.windows(scratch, outcome), scratch, self.earlier)

@@ -14,7 +14,8 @@ from mapfold.columns.blocks import BlockFile
 from mapfold.errors import BadRecord, Error, TaskError, describe
 from mapfold.formats.base import Chunk, Needs
 from mapfold.pickling import Captured
-from mapfold.tasks.pipeline import Op, Pipeline, needs_of
+from mapfold.tasks.pipeline import Pipeline
+from mapfold.tasks.stages import Chain, Stage
 
 
 class Source(abc.ABC):
@@ -46,6 +47,10 @@ class Outcome:
     seconds: float = 0.0
     host: str = ""
     attempts: int = 1
+    reused: bool = False
+    lifted: bool = False
+    notes: list[str] = dataclasses.field(default_factory=list)
+    sampled: float = 0.0  # the bytes that a sample took of its input
 
 
 class Setup(NamedTuple):
@@ -90,7 +95,7 @@ class RecordTask(Task):
     """Passes the records of a source through users' functions into a sink."""
 
     source: Source
-    ops: tuple[Op, ...]
+    ops: tuple[Stage, ...]
     sink: Sink
     limit: int | None = None
 
@@ -98,18 +103,19 @@ class RecordTask(Task):
     def size(self) -> int:
         return self.source.size
 
-    def _pipeline(self, scratch: BlockFile, outcome: Outcome) -> Pipeline:
-        chunks = self.source.chunks(needs_of(self.ops), scratch, outcome)
-        return Pipeline(chunks, self.ops, scratch.buffer, self.limit)
-
     def work(self, scratch: BlockFile, outcome: Outcome) -> Any:
-        pipeline = self._pipeline(scratch, outcome)
+        def chain() -> Chain:
+            return Chain(
+                lambda needs: self.source.chunks(needs, scratch, outcome), self.ops, scratch, self.limit
+            )
+
+        running = chain()
         try:
-            result = self.sink.consume(pipeline, scratch)
+            result = self.sink.consume(running.last, scratch)
         except BadRecord as error:
-            where = "" if error.index is None else self._pipeline(scratch, Outcome()).origin(error.index)
+            where = "" if error.index is None else chain().last.origin(error.index)
             raise TaskError(describe(error, where)) from error
-        outcome.records_in, outcome.records_out = pipeline.records_in(), pipeline.records_out
+        outcome.records_in, outcome.records_out = running.first.records_in(), running.last.records_out
         return result
 
 

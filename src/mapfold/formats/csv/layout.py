@@ -49,6 +49,7 @@ class Layout:
     names: list[str]
     body: int
     sample: list[list[str]]
+    complete: bool = True  # whether the sample is all the rows
 
 
 def split_rows(text: str, delimiter: str) -> Iterator[Line]:
@@ -125,9 +126,11 @@ def find_layout(file: File, dialect: Dialect) -> Layout:
         head, complete = _head(file, size)
         layout = _layout(head, dialect)
         if complete or len(layout.sample) > _FEWEST_ROWS or size >= 16 * MB:
-            return (
-                layout if complete else dataclasses.replace(layout, sample=layout.sample[:-1])
-            )  # it may be cut
+            if complete and len(layout.sample) < _SAMPLE_ROWS:
+                return layout
+            return dataclasses.replace(
+                layout, sample=layout.sample[:-1], complete=False
+            )  # the last may be cut
         size *= 4
 
 

@@ -68,7 +68,9 @@ class Csv(Format):
         types = {find_name(name, layout.names): kind for name, kind in self.types.load().items()}
         converters = [self._converter(layout, index, types) for index in indices]
         last_end = functools.partial(quotes.last_row_end, delimiter=layout.delimiter)
-        for stretch in base.stretches(piece._replace(start=max(piece.start, layout.body)), last_end, MB):
+        for stretch in base.stretches(
+            piece._replace(start=max(piece.start, layout.body)), last_end, needs.stretch or MB
+        ):
             where = functools.partial(_where, stretch, layout.delimiter)
             values = {}
             for index, converter, column in zip(indices, converters, _split(stretch, layout, indices)):
@@ -78,12 +80,18 @@ class Csv(Format):
                     raise InputError(
                         f"{where(error.index or 0)}, column {layout.names[index]!r}: {error}"
                     ) from None
-            yield Chunk(packing.struct_of(shape, list(columns), [values[i] for i in columns.values()]), where)
+            yield Chunk(
+                packing.struct_of(shape, list(columns), [values[i] for i in columns.values()]),
+                where,
+                len(stretch.data),
+            )
 
     def _converter(self, layout: Layout, index: int, types: dict[Any, Any]) -> cells.Converter:
         name = layout.names[index]
         kind = types.get(name) or self.kinds.get(find_name(name, self.kinds) or "")
-        kind = kind or cells.infer(_sample(layout, index), layout.decimal, self.null_values) or cells.TEXT
+        kind = kind or cells.infer(_sample(layout, index), layout.decimal, self.null_values)
+        # With nothing to go by, a late number is a number, so that it is never compared as text.
+        kind = kind or (cells.TEXT if layout.complete else cells.WHOLE)
         return cells.Converter(kind, layout.decimal, self.null_values)
 
 

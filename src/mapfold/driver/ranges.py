@@ -11,6 +11,13 @@ from mapfold.columns.groups import Position
 from mapfold.tasks.runs import Run
 
 
+class Unit(NamedTuple):
+    """The least that a range can hold: what lies from `start` to the next unit."""
+
+    start: Position
+    weight: float
+
+
 class Bounds(NamedTuple):
     """None is an open end. `share` is the part of the shuffle's weight that lies between."""
 
@@ -19,30 +26,47 @@ class Bounds(NamedTuple):
     share: float
 
 
-def choose(runs: Sequence[Run], partitions: int, cut_keys: bool) -> list[Bounds]:
-    """At most `partitions` ranges, the heaviest as light as it can be."""
-    if not runs:
-        return []
+def after(key: bytes) -> Position:
+    """The place between a key's last value and any later key."""
+    return Position(key + b"\xff")
+
+
+def units(runs: Sequence[Run], cut_above: float) -> list[Unit]:
+    """A unit for each sampled key or, if it weighs more than `cut_above`, for each of its samples."""
     sample = sorted(
-        (Position(position.key, position.value, number, position.row), weight)
+        Unit(Position(position.key, position.value, number, position.row), weight)
         for number, run in enumerate(runs)
         for position, weight in run.sample
     )
-    if not cut_keys:
-        by_key = groupby(sample, lambda item: item[0].key)
-        sample = [(Position(key), sum(weight for _, weight in items)) for key, items in by_key]
-    running = np.cumsum([0.0, *(weight for _, weight in sample)])
+    found: list[Unit] = []
+    for key, items in groupby(sample, lambda unit: unit.start.key):
+        first, *rest = items
+        weight = first.weight + sum(unit.weight for unit in rest)
+        found += (
+            [Unit(Position(key), first.weight), *rest]
+            if weight > cut_above
+            else [Unit(Position(key), weight)]
+        )
+    return found
+
+
+def choose(sample: Sequence[Unit], partitions: int) -> list[Bounds]:
+    """At most `partitions` ranges, the heaviest as light as it can be."""
+    if not sample:
+        return []
+    running = np.cumsum([0.0, *(unit.weight for unit in sample)])
     edges = _balance(running, partitions)
     cuts: list[Position | None] = [None]
     for previous, edge in zip(edges, edges[1:-1]):
-        alone = edge - previous == 1 and not cut_keys  # a heavy key takes none of the unsampled ones along
-        cuts.append(Position(sample[previous][0].key + b"\xff") if alone else sample[edge][0])
+        key = sample[previous].start.key
+        alone = edge - previous == 1 and key != sample[edge].start.key
+        cuts.append(after(key) if alone else sample[edge].start)  # a heavy key takes no unsampled one along
     shares = np.diff(running[edges]) / running[-1]
     return [Bounds(*bounds) for bounds in zip(cuts, [*cuts[1:], None], shares.tolist())]
 
 
 def _fill(running: Vector, capacity: float, most: int) -> list[int]:
-    """Edges of ranges that each hold up to `capacity`, or one heavier item. It gives up after `most`."""
+    """Edges of ranges that each hold up to `capacity`, or one heavier unit. It gives up after `most`."""
     edges = [0]
     while edges[-1] < len(running) - 1 and len(edges) <= most:
         reach = int(running.searchsorted(running[edges[-1]] + capacity, "right")) - 1

@@ -1,0 +1,147 @@
+"""Aggregates that keep the values themselves: all, the different ones, or the greatest."""
+
+import itertools
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from mapfold import keys
+from mapfold.aggregates.base import Builtin, Vectorised
+from mapfold.aggregates.folds import BuiltinFold, each_group, each_value
+from mapfold.aggregates.piles import Pile, PileFold
+from mapfold.columns import buffers, ordering, packing
+from mapfold.columns.blocks import BlockFile
+from mapfold.columns.buffers import FLOAT, INT
+from mapfold.columns.ordering import Grouping
+from mapfold.errors import BadRecord, UsageError, show
+from mapfold.settings import whole_number
+
+
+class Collect(Builtin):
+    """The list of the values, Nones included, in input order.
+
+    The state is that list, so every value is shuffled and each key's list must fit in memory.
+    """
+
+    shrinks = commutes = skips_none = False
+
+    def start(self) -> list[Any]:
+        return []
+
+    def step(self, state: list[Any], value: Any) -> list[Any]:
+        state.append(value)
+        return state
+
+    def merge(self, left: list[Any], right: list[Any]) -> list[Any]:
+        left.extend(right)
+        return left
+
+
+class CollectFold(BuiltinFold):
+    def results(self, values: pa.Array, by: Grouping) -> pa.Array:
+        return each_group(values, by, list)
+
+    def absorb(self, state: list[Any], values: pa.Array, scratch: BlockFile) -> list[Any]:
+        state.extend(packing.iterate(values))
+        return state
+
+
+class CountDistinct(Builtin):
+    """The exact number of different values. Values are equal as keys are; lists and dicts are allowed.
+
+    The state is every different value, so all values are shuffled. A key that does not fit in memory
+    is sorted to disk in pieces.
+    """
+
+    shrinks, compares = False, True
+
+    def start(self) -> set[bytes]:
+        return set()
+
+    def step(self, state: set[bytes], value: Any) -> set[bytes]:
+        state.add(keys.encode(value, loose=True))
+        return state
+
+    def merge(self, left: set[bytes], right: set[bytes]) -> set[bytes]:
+        left |= right
+        return left
+
+    def finish(self, state: set[bytes]) -> int:
+        return len(state)
+
+
+class DistinctFold(PileFold):
+    def results(self, values: pa.Array, by: Grouping) -> pa.Array:
+        values, by = by.present(values)
+        equal = ordering.rank(values)
+        cells = np.sort(by.codes * equal.size + equal.codes)
+        owners = cells[np.diff(cells, prepend=-1) > 0] // max(1, equal.size)
+        return buffers.from_numpy(np.bincount(owners, minlength=by.size))
+
+    def absorb(self, state: Pile, values: pa.Array, scratch: BlockFile) -> Pile:
+        return super().absorb(state, ordering.rank(values).shown(values), scratch)
+
+    def result(self, state: Pile) -> int:
+        return state.count_distinct()
+
+
+class TopK(Vectorised):
+    """The `k` greatest values, greatest first, by `key(value)` if it is given. Ties keep input order.
+
+    The state is those `k` values, and the result is exact. Values compare as sort keys do.
+
+    >>> import mapfold as mf
+    >>> mf.from_iterable(["bb", "a", "cc", "ddd"]).reduce(mf.TopK(2, key=len))
+    ['ddd', 'bb']
+    """
+
+    commutes = False
+
+    def __init__(self, k: int, field: Hashable = None, key: Callable[[Any], Any] | None = None) -> None:
+        if callable(field) and key is None:
+            field, key = None, field
+        super().__init__(field)
+        if key is not None and not callable(key):
+            raise UsageError(f"The key of TopK must be a function, not {show(key)}.")
+        self.k, self.key = whole_number("k", k, least=0), key
+        self.compares = key is None
+        self.takes = (object,) if key else (Hashable, list)
+
+    def check(self, value: Any) -> None:
+        if not isinstance(value, self.takes):
+            raise BadRecord(f"{self!r} cannot compare {show(value)}. Name a field, or pass key=.")
+
+    def fold_kernel(self, values: pa.Array, by: Grouping) -> pa.Array:
+        scores = values if self.key is None else each_value(values, self.key)
+        rows = np.arange(len(values))
+        if scores.type in (INT, FLOAT) and not scores.null_count and len(values) > 4 * self.k * by.size > 0:
+            rows = _contenders(buffers.to_numpy(scores), by, self.k)
+        best = ordering.rank(buffers.take(scores, rows))
+        rows = rows[ordering.stable_order(best.size - 1 - best.codes, best.size)]
+        kept = Grouping(by.size, by.codes[rows])
+        places = np.arange(len(rows)) - np.repeat(buffers.offsets_from(kept.counts)[:-1], kept.counts)
+        chosen = buffers.take(values, rows[kept.order][places < self.k])
+        return each_group(chosen, Grouping(by.size, counts=np.minimum(kept.counts, self.k)), list)
+
+    def merge_kernel(self, states: pa.Array, by: Grouping) -> pa.Array:
+        lists = packing.unpack(states)
+        values = packing.pack(list(itertools.chain.from_iterable(lists)))
+        return self.fold_kernel(values, Grouping(by.size, np.repeat(by.codes, list(map(len, lists)))))
+
+    def finish_kernel(self, states: pa.Array) -> pa.Array:
+        return states
+
+
+def _contenders(scores: buffers.Vector, by: Grouping, k: int) -> buffers.Vector:
+    """Rows that include each group's top `k`, found without sorting.
+
+    The rows are dealt into `k` hands. No score under the least of a group's best in each hand is needed.
+    """
+    best = np.full((k, by.size), -np.inf)
+    rough = scores.astype(float, copy=False)
+    with np.errstate(invalid="ignore"):
+        for hand in range(k):
+            np.maximum.at(best[hand], by.codes[hand::k], rough[hand::k])
+    return np.flatnonzero(~(rough < best.min(axis=0)[by.codes]))

@@ -1,0 +1,118 @@
+"""The three kinds of merge that users write, behind one interface."""
+
+import abc
+import functools
+import pickle
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from mapfold import keys
+from mapfold.aggregates.base import Aggregate
+from mapfold.columns.packing import IMMUTABLE
+from mapfold.errors import show
+from mapfold.pickling import dumps
+
+Call = Callable[[Any, Any], Any]
+
+
+class KeyChanged(Exception):
+    """A combiner gave a pair with this other key."""
+
+
+class Subject(abc.ABC):
+    """A merge to test. A partial is what it makes of a stretch of one key's values."""
+
+    title: str
+    droppable = True  # whether the job has an answer without it
+    has_start = False
+
+    @abc.abstractmethod
+    def partial(self, key: Any, values: Sequence[Any]) -> Any: ...
+
+    @abc.abstractmethod
+    def join(self, key: Any, left: Any, right: Any) -> Any: ...
+
+    @abc.abstractmethod
+    def finish(self, key: Any, partials: Sequence[Any]) -> Any: ...
+
+    @abc.abstractmethod
+    def plain(self, key: Any, values: Sequence[Any], earlier: Sequence[Any]) -> Any:
+        """The result with no merging, going on from the partial in `earlier`, if there is one."""
+
+
+class OwnAggregate(Subject):
+    has_start = True
+
+    def __init__(self, aggregate: Aggregate) -> None:
+        self._aggregate = aggregate
+        self.title = f"{type(aggregate).__name__}.merge"
+
+    def partial(self, key: Any, values: Sequence[Any]) -> Any:
+        return functools.reduce(self._aggregate.add, values, self._aggregate.start())
+
+    def join(self, key: Any, left: Any, right: Any) -> Any:
+        return self._aggregate.merge(left, right)
+
+    def finish(self, key: Any, partials: Sequence[Any]) -> Any:
+        return self._aggregate.finish(functools.reduce(self._aggregate.merge, partials))
+
+    def plain(self, key: Any, values: Sequence[Any], earlier: Sequence[Any]) -> Any:
+        state = earlier[0] if earlier else self._aggregate.start()
+        return self._aggregate.finish(functools.reduce(self._aggregate.add, values, state))
+
+
+def _name(function: Any) -> str:
+    return getattr(function, "__name__", type(function).__name__)
+
+
+class Pairwise(Subject):
+    droppable = False
+
+    def __init__(self, function: Call) -> None:
+        self._function = function
+        self.title = f"The function {_name(function)}"
+
+    def partial(self, key: Any, values: Sequence[Any]) -> Any:
+        return functools.reduce(self._function, values)
+
+    def join(self, key: Any, left: Any, right: Any) -> Any:
+        return self._function(left, right)
+
+    def finish(self, key: Any, partials: Sequence[Any]) -> Any:
+        return self.partial(key, partials)
+
+    def plain(self, key: Any, values: Sequence[Any], earlier: Sequence[Any]) -> Any:
+        return self.partial(key, [*earlier, *values])
+
+
+class Combiner(Subject):
+    """A partial is the list of values that the combiner gave."""
+
+    def __init__(self, reducer: Call, combiner: Call, sort_key: Callable[[Any], Any] | None) -> None:
+        self._reducer, self._combiner, self._sort_key = reducer, combiner, sort_key
+        self.title = f"The combiner {_name(combiner)}"
+
+    def _call(self, function: Call, key: Any, values: Sequence[Any]) -> list[Any]:
+        if (sort_key := self._sort_key) is not None:
+            values = sorted(values, key=lambda value: keys.encode(sort_key(value), loose=True))
+        return [copied(record) for record in function(key, iter(values))] if values else []
+
+    def partial(self, key: Any, values: Sequence[Any]) -> Any:
+        pairs = self._call(self._combiner, key, values)
+        for other, _ in pairs:
+            if keys.encode(other) != keys.encode(key):
+                raise KeyChanged(f"it turns the key {show(key)} into {show(other)}")
+        return [value for _, value in pairs]
+
+    def join(self, key: Any, left: Any, right: Any) -> Any:
+        return self.partial(key, left + right)
+
+    def finish(self, key: Any, partials: Sequence[Any]) -> Any:
+        return self._call(self._reducer, key, [value for partial in partials for value in partial])
+
+    def plain(self, key: Any, values: Sequence[Any], earlier: Sequence[Any]) -> Any:
+        return self.finish(key, [*earlier, values])
+
+
+def copied(value: Any) -> Any:
+    return value if type(value) in IMMUTABLE else pickle.loads(dumps(value))

@@ -1,0 +1,157 @@
+"""Plans a join: a broadcast of a small side, or a shuffle in which hot keys are cut."""
+
+import bisect
+import dataclasses
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from mapfold.columns import packing
+from mapfold.columns.groups import Position
+from mapfold.driver import ranges, skew
+from mapfold.driver.ranges import Unit
+from mapfold.driver.session import Input, Session, size_of
+from mapfold.driver.shuffling import Written, map_side, note_heavy, partitions_for
+from mapfold.report import Step
+from mapfold.tasks import runs
+from mapfold.tasks.joins import LEFT, RIGHT, Broadcast, Joining, JoinRange, Segment
+from mapfold.tasks.sinks import HeavyKeys
+
+_DWARFS = 10  # times the inputs
+_UNITS_PER_PARTITION = 32
+
+
+def join(
+    session: Session, sides: Sequence[list[Input]], how: str, may_stream: set[int], ordered: bool
+) -> list[Input]:
+    """`may_stream` has the sides that need no shuffle for the result's order. With `ordered`, that is
+    because the left is in key order; otherwise because what follows takes records in any order."""
+    step = session.step("join")
+    small = LEFT if size_of(sides[LEFT]) < size_of(sides[RIGHT]) else RIGHT
+    large = 1 - small
+    written = {small: map_side(session, sides[small], Joining(how, small), step)}
+    table = written[small]
+    if (
+        large in may_stream
+        and how in ("inner", ("left", "right")[large])
+        and table.raw_size <= min(session.settings.buffer // 2, size_of(sides[large]))
+        and all(
+            count <= _DWARFS for _, count in table.heavy.top(1)
+        )  # else the output may explode unannounced
+    ):
+        step.name, step.partitions = "join (broadcast)", 1
+        step.output_records = table.rows
+        return [
+            item.then(Broadcast(Joining(how, small), table.footers, not ordered)) for item in sides[large]
+        ]
+    written[large] = map_side(session, sides[large], Joining(how, large), step)
+    return _shuffled(session, written[LEFT], written[RIGHT], Joining(how), step)
+
+
+@dataclasses.dataclass
+class _HotKey:
+    """A key's rows in each run. Its output is numbered left row by left row, and cut by those numbers."""
+
+    key: Any
+    encoded: bytes
+    extents: list[tuple[int, int]]
+    left_runs: int
+
+    def __post_init__(self) -> None:
+        self._before = [0, *itertools.accumulate(stop - start for start, stop in self.extents)]
+        self.left = self._before[self.left_runs]
+        self.right = self._before[-1] - self.left
+        self.width = max(1, self.right)
+        self.cells = max(1, self.left) * self.width
+
+    def units(self, weight: float, count: int) -> Iterator[Unit]:
+        """Their starts have the run 0, and an output number for a row. They are whole left rows if they can be."""
+        grain = self.width if self.left >= count else 1
+        starts = sorted({self.cells // grain * index // count * grain for index in range(count)})
+        for start in starts:
+            yield Unit(
+                Position(self.encoded, b"", 0, start) if start else Position(self.encoded),
+                weight / len(starts),
+            )
+
+    def _position(self, index: int) -> Position:
+        run = bisect.bisect_right(self._before, index) - 1
+        if run == len(self.extents):
+            return ranges.after(self.encoded)
+        return Position(self.encoded, b"", run, self.extents[run][0] + index - self._before[run])
+
+    def segments(self, start: int, stop: int) -> Iterator[Segment]:
+        """The end of one left row, some whole ones, and the start of another."""
+        while start < stop:
+            row, column = divmod(start, self.width)
+            rows = 0 if column else (stop - start) // self.width
+            end = self.width if rows else min(self.width, column + stop - start)
+            left = min(row, self.left), min(row + max(1, rows), self.left)
+            right = self.left + column, self.left + min(end, self.right)
+            spans = [(self._position(a), self._position(b)) for a, b in (left, right) if a < b]
+            yield Segment(spans, packing.pack([self.key]))
+            start += rows * self.width or end - column
+
+
+def _hot_keys(left: Written, right: Written, shuffle: Joining, partitions: int) -> list[_HotKey]:
+    """The keys whose output may be a fifth of a task's share, counted exactly."""
+    total, footers = left.rows + right.rows, left.footers + right.footers
+    shown = right.heavy.shown | left.heavy.shown
+    sizes = {key: max(1, left.heavy.counts[key]) * max(1, right.heavy.counts[key]) for key in shown}
+    least = max(total / partitions / 5, 2) if partitions > 1 else total
+    hot = sorted((key for key in sizes if sizes[key] > least), key=lambda key: -sizes[key])[:32]
+    found = []
+    for key in sorted(hot):
+        extents = [runs.extent(footer, shuffle.order, Position(key), ranges.after(key)) for footer in footers]
+        first = next(filter(None, extents))
+        found.append(_HotKey(first.key, key, [e[:2] if e else (0, 0) for e in extents], len(left.runs)))
+    return found
+
+
+def _shuffled(session: Session, left: Written, right: Written, shuffle: Joining, step: Step) -> list[Input]:
+    both = Written(left.runs + right.runs, HeavyKeys())
+    for key, count in [*left.heavy.top(32), *right.heavy.top(32)]:
+        both.heavy.add(key, count)
+    note_heavy(step, both.heavy)
+    step.partitions = partitions_for(both.raw_size, session.settings)
+    hot = {item.encoded: item for item in _hot_keys(left, right, shuffle, step.partitions)}
+    worst = max(hot.values(), key=lambda item: item.cells, default=None)
+    explodes = sum(item.left * item.right for item in hot.values()) > _DWARFS * both.rows
+    if worst and explodes:
+        session.find(skew.exploding_join(worst.key, worst.left, worst.right, both.rows), urgent=True)
+
+    units = ranges.units(both.runs, cut_above=float("inf"))
+    per_row = sum(unit.weight for unit in units) / max(1, both.rows)
+    units = [unit for unit in units if unit.start.key not in hot]
+    # A task's work is the rows that it reads, unless the output is far more than that.
+    weights = {
+        key: per_row * (item.cells if explodes or item.left < item.right else item.left + item.right)
+        for key, item in hot.items()
+    }
+    total = sum(weights.values()) + sum(unit.weight for unit in units)
+    for key, weight in weights.items():
+        units += hot[key].units(
+            weight, max(1, round(_UNITS_PER_PARTITION * step.partitions * weight / total))
+        )
+    return [
+        Input(
+            JoinRange(shuffle, both.footers, list(_segments(start, stop, hot)), round(share * both.raw_size)),
+            (),
+            step,
+        )
+        for start, stop, share in ranges.choose(sorted(units), step.partitions)
+    ]
+
+
+def _segments(start: Position | None, stop: Position | None, hot: dict[bytes, _HotKey]) -> Iterator[Segment]:
+    """A range that may begin and end within the output of hot keys."""
+    ends_within = stop is not None and stop.run >= 0
+    if start is not None and start.run >= 0:
+        if stop is not None and stop.key == start.key:
+            yield from hot[start.key].segments(start.row, stop.row)
+            return
+        yield from hot[start.key].segments(start.row, hot[start.key].cells)
+        start = ranges.after(start.key)
+    yield Segment([(start, Position(stop.key) if stop and ends_within else stop)], None)
+    if stop and ends_within:
+        yield from hot[stop.key].segments(0, stop.row)

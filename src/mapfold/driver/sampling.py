@@ -1,0 +1,66 @@
+"""Runs a plan on a sample of its input, to check its functions."""
+
+import dataclasses
+
+from mapfold import plan
+from mapfold.driver import splits
+from mapfold.driver.job import Job
+from mapfold.driver.session import Input, Logged, size_of
+from mapfold.errors import MergeError
+from mapfold.report import Finding
+from mapfold.settings import MB, Settings
+from mapfold.tasks.checking import MapperCheck
+from mapfold.tasks.pipeline import Op
+from mapfold.tasks.sources import Sample
+
+_PLACES = 32
+_BYTES, _SECONDS = 4 * MB, 0.5
+
+
+class _Silent(Logged):
+    def announce(self, finding: Finding) -> None:
+        pass
+
+
+class SampledJob(Job):
+    """A job in this process, on the first records at places spread over each input. It keeps nothing."""
+
+    def __init__(self, node: plan.Node, settings: Settings) -> None:
+        super().__init__(node, dataclasses.replace(settings, on="inline", report=None), _Silent())
+
+    def evaluate(self, node: plan.Node, parents: list[list[Input]]) -> list[Input]:
+        if node.parents:
+            return super().evaluate(node, parents)
+        if isinstance(node, plan.Read):
+            files = self.files[node]
+            size = max(1, sum(map(splits.weight, files)) // _PLACES)
+            spread = dataclasses.replace(self.settings, split_size=size)
+            inputs = list(map(Input, splits.file_splits(files, node.format.prepared(files), spread)))
+        else:
+            inputs = super().evaluate(node, parents)
+        sources = [item.source for item in inputs[:: max(1, len(inputs) // _PLACES)]]
+        return [Input(Sample(sources, size_of(inputs), _BYTES, _SECONDS))]
+
+    def cached(self, node: plan.Cache, inputs: list[Input]) -> list[Input]:
+        return inputs if node.store.folder is None else super().cached(node, inputs)
+
+
+class _CheckedJob(SampledJob):
+    def evaluate(self, node: plan.Node, parents: list[list[Input]]) -> list[Input]:
+        if isinstance(node, plan.Apply) and isinstance(node.op, Op) and node.op.kind != "map_splits":
+            task = self.session.task(MapperCheck, [item[:2] for item in parents[0]], node.op)
+            if finding := self.session.run_one(task).result:
+                self.session.find(finding, urgent=False)
+        return super().evaluate(node, parents)
+
+
+def check(node: plan.Node, settings: Settings) -> list[Finding]:
+    # Small batches, as the checker tries a few keys of each.
+    job = _CheckedJob(node, dataclasses.replace(settings, workers=1, memory=4 * MB, combine=True))
+    fatal = []
+    with job.running():
+        try:
+            job.inputs()
+        except MergeError as error:
+            fatal.append(error.finding)
+    return [finding for finding in [*job.report.findings, *fatal] if finding.kind in ("merge", "mapper")]

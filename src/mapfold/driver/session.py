@@ -1,0 +1,129 @@
+"""What the phases of one run share: the scheduler, the work folder and the report."""
+
+import itertools
+import logging
+from collections import Counter
+from collections.abc import Callable, Generator, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from mapfold.columns.blocks import Block
+from mapfold.driver.scheduler import Scheduler
+from mapfold.report import Finding, Report, Step, TaskReport
+from mapfold.settings import Settings
+from mapfold.tasks.sources import Stored
+from mapfold.tasks.stages import Stage
+from mapfold.tasks.task import Outcome, RecordTask, Setup, Sink, Source, Task
+
+T = TypeVar("T", bound=Task)
+
+
+class Progress(Protocol):
+    def phase(self, name: str, tasks: int) -> Callable[[], None]:
+        """Announce some tasks. The function is called as each ends."""
+
+    def announce(self, finding: Finding) -> None:
+        """Tell of a finding that should not wait for the report."""
+
+
+class Logged:
+    """The progress of a job that was started from Python: findings are warnings of the `mapfold` logger."""
+
+    def phase(self, name: str, tasks: int) -> Callable[[], None]:
+        return lambda: None
+
+    def announce(self, finding: Finding) -> None:
+        logging.getLogger("mapfold").warning("%s", finding)
+
+
+class Input(NamedTuple):
+    """What a task will read and apply. `step` is the one whose reduce phase that is, if any."""
+
+    source: Source
+    ops: tuple[Stage, ...] = ()
+    step: Step | None = None
+
+    def then(self, op: Stage) -> "Input":
+        return self._replace(ops=(*self.ops, op))
+
+
+def stored(blocks: Sequence[Block], first: int = 0) -> Input:
+    return Input(Stored(blocks, sum(block.size for block in blocks), first))
+
+
+def size_of(inputs: Sequence[Input]) -> int:
+    return sum(item.source.size for item in inputs)
+
+
+class Session:
+    def __init__(self, settings: Settings, setup: Setup, scheduler: Scheduler, progress: Progress) -> None:
+        self.settings, self.setup, self.scheduler, self._progress = settings, setup, scheduler, progress
+        self.report = Report()
+        self.counters: Counter[str] = Counter()
+        self._numbers = itertools.count()
+
+    def task(self, kind: type[T], *fields: Any) -> T:
+        return kind(self.setup, f"task-{next(self._numbers)}", *fields)
+
+    def record_task(self, item: Input, sink: Sink, limit: int | None = None) -> RecordTask:
+        return self.task(RecordTask, item.source, item.ops, sink, limit)
+
+    def run(
+        self, name: str, tasks: Sequence[Task], heaviest_first: bool = False
+    ) -> Generator[Outcome, None, None]:
+        """A phase with no name shows no progress."""
+        done = self._progress.phase(name, len(tasks)) if name else lambda: None
+        return self.scheduler.run(tasks, done, heaviest_first)
+
+    def run_one(self, task: Task) -> Outcome:
+        [outcome] = self.run("", [task])
+        return outcome
+
+    def run_inputs(self, inputs: Sequence[Input], sink: Sink, maps: bool) -> list[Outcome]:
+        reduces = any(item.step for item in inputs)
+        name = " + ".join(["reduce"] * reduces + ["map"] * maps)
+        return list(self.run(name, [self.record_task(item, sink) for item in inputs], heaviest_first=reduces))
+
+    def finish(self, inputs: Sequence[Input], sink: Sink) -> list[Outcome]:
+        """Run a phase that ends in no shuffle. It is a step of its own only if it maps new input."""
+        busy = any(not item.step and (item.ops or not isinstance(item.source, Stored)) for item in inputs)
+        step = self.step("map") if busy or not self.report.steps else None
+        outcomes = self.run_inputs(inputs, sink, maps=step is not None)
+        self.note(inputs, outcomes, step)
+        if step:
+            step.output_records = step.map_output_records
+        return outcomes
+
+    def step(self, name: str) -> Step:
+        self.report.steps.append(Step(name))
+        return self.report.steps[-1]
+
+    def find(self, finding: Finding, urgent: bool) -> None:
+        self.report.findings.append(finding)
+        if urgent:
+            self._progress.announce(finding)
+
+    def note(self, inputs: Sequence[Input], outcomes: Sequence[Outcome], step: Step | None) -> None:
+        """Count tasks in the reduce phases that they end, and in the map phase of `step`."""
+        for item, outcome in zip(inputs, outcomes):
+            self.counters.update(outcome.counters)
+            if item.step:
+                item.step.tasks.append(task_report("reduce", outcome, outcome.shuffled))
+                item.step.output_records += outcome.records_in if step else outcome.records_out
+            if step:
+                step.lifted = outcome.lifted and (step.lifted or not step.input_records)
+                step.tasks.append(task_report("map", outcome, outcome.records_in))
+                step.input_records += outcome.records_in
+                step.map_output_records += outcome.records_out
+
+    def close(self) -> None:
+        self.report.on, self.report.counters = self.scheduler.place, dict(sorted(self.counters.items()))
+        for step in self.report.steps:
+            loads = [task.records for task in step.tasks if task.phase == "reduce"]
+            if sum(loads):
+                step.imbalance = max(loads) * step.partitions / sum(loads)
+        if finding := self.scheduler.placement_finding():
+            self.find(finding, urgent=False)
+
+
+def task_report(phase: str, outcome: Outcome, records: int) -> TaskReport:
+    return TaskReport(phase, outcome.host, records, outcome.seconds, outcome.attempts, outcome.reused)

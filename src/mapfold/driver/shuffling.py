@@ -1,0 +1,161 @@
+"""Runs the map side of a shuffle, and plans its reduce side."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+
+from mapfold.checks.sampling import Refuted
+from mapfold.columns import packing
+from mapfold.columns.blocks import Block
+from mapfold.columns.groups import Position
+from mapfold.driver import ranges, skew
+from mapfold.driver.session import Input, Session, size_of, task_report
+from mapfold.errors import MergeError
+from mapfold.report import HeavyKey, Step
+from mapfold.settings import MB, Settings
+from mapfold.tasks import runs
+from mapfold.tasks.checking import MergeCheck
+from mapfold.tasks.merging import MergeTask, PieceTask
+from mapfold.tasks.runs import Run
+from mapfold.tasks.shuffles import Shuffle
+from mapfold.tasks.sinks import HeavyKeys, Shuffled, ShuffleSink
+from mapfold.tasks.sources import Range
+from mapfold.tasks.task import Outcome
+
+_RANGE_SIZE = 128 * MB
+_SAMPLES_PER_PARTITION = 256
+_WORTH_A_ROUND = 20_000  # records of one key
+
+
+class OrderMatters(Exception):
+    """Records that a broadcast left out of order have equal keys of different types."""
+
+
+@dataclasses.dataclass
+class Written:
+    """What the map side left: its runs in input order, and its commonest keys."""
+
+    runs: list[Run]
+    heavy: HeavyKeys
+
+    @property
+    def footers(self) -> list[Block]:
+        return [run.footer for run in self.runs]
+
+    @property
+    def rows(self) -> int:
+        return sum(run.rows for run in self.runs)
+
+    @property
+    def raw_size(self) -> int:
+        return sum(run.raw_size for run in self.runs)
+
+
+def partitions_for(size: int, settings: Settings, busy: bool = True) -> int:
+    """`busy` says that users' functions follow, which may be slow on however few bytes."""
+    workers = settings.workers
+    if settings.partitions or not (busy or size > MB):
+        return settings.partitions or 1
+    return workers * max(2 if workers > 1 else 1, math.ceil(size / workers / _RANGE_SIZE))
+
+
+def _samples(inputs: Sequence[Input], settings: Settings) -> int:
+    return min(_SAMPLES_PER_PARTITION * partitions_for(size_of(inputs), settings), 1 << 17)
+
+
+def _checked_maps(session: Session, inputs: Sequence[Input], shuffle: Shuffle) -> list[Outcome]:
+    """The map phase. If it refutes a merge that can be done without, it runs again uncombined."""
+    sink = ShuffleSink(shuffle, max(8, _samples(inputs, session.settings) // max(1, len(inputs))))
+    try:
+        outcomes = session.run_inputs(inputs, sink, maps=True)
+        kept = [outcome.result.kept for outcome in outcomes if outcome.result.kept]
+        if len(kept) > 1:
+            spread = [*kept[:-1][:: math.ceil(len(kept) / 64)], kept[-1]]
+            session.run_one(session.task(MergeCheck, shuffle, [item for items in spread for item in items]))
+        return outcomes
+    except Refuted as refuted:
+        if not refuted.droppable:
+            raise MergeError(str(refuted), refuted.finding) from None
+        message = f"{refuted} The step ran without it, so its result is right."
+        session.find(dataclasses.replace(refuted.finding, message=message), urgent=True)
+    shuffle.combines = False
+    return _checked_maps(session, inputs, shuffle)
+
+
+def map_side(session: Session, inputs: Sequence[Input], shuffle: Shuffle, step: Step) -> Written:
+    shuffle.combines &= session.settings.combine
+    outcomes = _checked_maps(session, inputs, shuffle)
+    results: list[Shuffled] = [outcome.result for outcome in outcomes]
+    if any(op.unordered for item in inputs for op in item.ops):
+        kinds = {kind for result in results for kind in result.key_types}
+        if len(kinds) > 1 or not all(map(packing.is_exact, kinds)):
+            raise OrderMatters
+    session.note(inputs, outcomes, step)
+    written = Written([run for result in results for run in result.runs], HeavyKeys())
+    for result in results:
+        for key, count in packing.unpack(result.heavy):
+            written.heavy.add(key, count)
+    step.shuffled_records += written.rows
+    step.shuffled_bytes += sum(run.size for run in written.runs)
+    step.spills += sum(max(0, len(result.runs) - 1) for result in results)
+    _merge_down(session, written, shuffle, _samples(inputs, session.settings), step)
+    return written
+
+
+def note_heavy(step: Step, heavy: HeavyKeys) -> None:
+    step.heavy_keys = [HeavyKey(key, count / step.map_output_records) for key, count in heavy.top(10)]
+
+
+def _merge_down(session: Session, written: Written, shuffle: Shuffle, samples: int, step: Step) -> None:
+    """Merge neighbouring runs until one task can read from them all."""
+    most, rate = runs.fan_in(session.settings.buffer), samples / max(1, written.rows)
+    while len(footers := written.footers) > most:
+        width = min(most, max(2, len(footers) // (2 * session.settings.workers)))
+        batches = [footers[at : at + width] for at in range(0, len(footers), width)]
+        tasks = [session.task(MergeTask, batch, shuffle.order, rate) for batch in batches]
+        outcomes = list(session.run("merge", tasks))
+        step.tasks += [task_report("merge", outcome, outcome.shuffled) for outcome in outcomes]
+        written.runs = [outcome.result for outcome in outcomes]
+
+
+def cut_above(weight: float, partitions: int, shuffle: Shuffle, settings: Settings) -> float:
+    """The weight past which a key is cut. Unless partitions were asked for, it must repay a second round."""
+    if not shuffle.cuts:
+        return math.inf
+    if not shuffle.joins_pieces:
+        return 0
+    return weight / partitions / 5 if settings.partitions else max(weight / partitions, _WORTH_A_ROUND)
+
+
+def reduce_side(
+    session: Session, written: Written, shuffle: Shuffle, step: Step, followed: bool
+) -> list[Input]:
+    """The reduce tasks' inputs. Where a hot key is cut, all but its last piece are reduced here first."""
+    settings, size = session.settings, written.raw_size
+    note_heavy(step, written.heavy)
+    step.partitions = partitions_for(size, settings, busy=followed or shuffle.runs_user_code)
+    if not shuffle.cuts and not shuffle.combines and (finding := skew.hot_key(written.heavy, step)):
+        session.find(finding, urgent=step.map_output_records >= _WORTH_A_ROUND)
+    weight = sum(weight for run in written.runs for _, weight in run.sample)
+    units = ranges.units(written.runs, cut_above(weight, step.partitions, shuffle, settings))
+
+    wholes: list[Range] = []
+    pieces: list[Range] = []
+    for start, stop, share in ranges.choose(units, step.partitions):
+        whole = Range(shuffle, written.footers, start, stop, round(share * size))
+        if shuffle.joins_pieces and stop is not None and stop.run >= 0:
+            begin = max(start or Position(b""), Position(stop.key))
+            pieces.append(dataclasses.replace(whole, start=begin))
+            if begin == start:
+                continue
+            whole.stop = begin
+        wholes.append(whole)
+    if pieces:
+        outcomes = list(session.run("reduce hot keys", [session.task(PieceTask, piece) for piece in pieces]))
+        step.tasks += [task_report("reduce", outcome, outcome.shuffled) for outcome in outcomes]
+        owners = {whole.start.key: whole for whole in wholes if whole.start and whole.start.run >= 0}
+        for piece, outcome in zip(pieces, outcomes):
+            session.counters.update(outcome.counters)
+            if piece.stop and outcome.result:
+                owners[piece.stop.key].earlier += (outcome.result,)
+    return [Input(whole, (), step) for whole in wholes]

@@ -1,0 +1,47 @@
+"""Tasks that only check users' functions."""
+
+import copy
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from mapfold.checks.mappers import order_finding
+from mapfold.checks.sampling import Checker
+from mapfold.columns import packing
+from mapfold.columns.blocks import BlockFile
+from mapfold.report import Finding
+from mapfold.tasks.pipeline import Op
+from mapfold.tasks.shuffles import Shuffle
+from mapfold.tasks.stages import Chain, Stage
+from mapfold.tasks.task import Outcome, Source, Task
+
+_MAPPER_RECORDS = 500
+
+
+@dataclasses.dataclass(frozen=True)
+class MergeCheck(Task):
+    """Tries a shuffle's merges on the values that its map tasks kept."""
+
+    shuffle: Shuffle
+    kept: Sequence[tuple[pa.Array, pa.Array]]
+
+    def work(self, scratch: BlockFile, outcome: Outcome) -> None:
+        Checker(copy.copy(self.shuffle).probes()).check_across(self.kept)
+
+
+@dataclasses.dataclass(frozen=True)
+class MapperCheck(Task):
+    """Tries a per-record function on the first records that reach it from each of `inputs`."""
+
+    inputs: Sequence[tuple[Source, Sequence[Stage]]]
+    op: Op
+
+    def work(self, scratch: BlockFile, outcome: Outcome) -> Finding | None:
+        records = []
+        for source, stages in self.inputs:
+            read = functools.partial(source.chunks, scratch=scratch, outcome=outcome)
+            pipeline = Chain(read, stages, scratch, max(2, _MAPPER_RECORDS // len(self.inputs))).last
+            records += [record for column in pipeline.columns() for record in packing.unpack(column)]
+        return order_finding(self.op.function.name, self.op.kind, self.op.function.load, records)

@@ -1,0 +1,56 @@
+"""Strings a task's operations together: stretches of Python functions, and stages that take whole columns."""
+
+import abc
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias
+
+from mapfold.columns.blocks import BlockFile
+from mapfold.formats.base import Chunk, Needs
+from mapfold.tasks.pipeline import Op, Pipeline, needs_of
+
+
+class ColumnStage(abc.ABC):
+    takes_pairs = False
+    unordered = False  # whether its records come in another order than the plan's
+
+    @abc.abstractmethod
+    def apply(self, chunks: Iterator[Chunk], scratch: BlockFile) -> Iterator[Chunk]:
+        """Each of `chunks` holds a column."""
+
+
+Stage: TypeAlias = Op | ColumnStage
+Opener = Callable[[Needs], Iterator[Chunk]]
+
+
+class Chain:
+    """`first` is the pipeline that reads the source, and `last` the one that gives the task's records."""
+
+    def __init__(
+        self, read: Opener, stages: Sequence[Stage], scratch: BlockFile, limit: int | None = None
+    ) -> None:
+        self._read, self._scratch = read, scratch
+        ops = [stage for stage in stages[: _next_column_stage(stages, 0)] if isinstance(stage, Op)]
+        chunks, start = read(needs_of(ops)), 0
+        pipelines = []
+        while True:
+            stop = _next_column_stage(stages, start)
+            ops = [stage for stage in stages[start:stop] if isinstance(stage, Op)]
+            pipelines.append(Pipeline(chunks, ops, scratch.buffer, limit if stop == len(stages) else None))
+            if stop == len(stages):
+                break
+            stage, start = stages[stop], stop + 1
+            assert isinstance(stage, ColumnStage)
+            chunks = stage.apply(self._columns(pipelines[-1], stages[:stop], stage.takes_pairs), scratch)
+        self.first, self.last = pipelines[0], pipelines[-1]
+
+    def _columns(self, pipeline: Pipeline, stages: Sequence[Stage], pairs: bool) -> Iterator[Chunk]:
+        for column in pipeline.columns(pairs):
+            yield Chunk(column, functools.partial(self._origin, stages, pipeline.records_out - len(column)))
+
+    def _origin(self, stages: Sequence[Stage], first: int, index: int) -> str:
+        return Chain(self._read, stages, self._scratch).last.origin(first + index).removeprefix("at ")
+
+
+def _next_column_stage(stages: Sequence[Stage], start: int) -> int:
+    return next((at for at in range(start, len(stages)) if isinstance(stages[at], ColumnStage)), len(stages))

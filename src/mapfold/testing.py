@@ -1,0 +1,49 @@
+"""Assertions for your own tests: the laws that the engine checks, tried harder on values that you choose."""
+
+import itertools
+import random
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from mapfold.aggregates.base import Aggregate
+from mapfold.checks import findings, laws
+from mapfold.checks.subjects import Combiner, OwnAggregate, Pairwise, Subject, copied
+
+
+def _assert(subject: Subject, key: Any, values: Iterable[Any]) -> None:
+    values = [copied(value) for value in values]
+    if not values:
+        raise ValueError("Give some values to try.")
+    # The laws pass over code that raises. A test should not.
+    subject.plain(key, copied(values), ())
+    rng = random.Random(0)
+    picks = (sorted(rng.sample(range(len(values)), min(len(values), rng.randint(2, 12)))) for _ in range(20))
+    for seed, sample in enumerate(
+        itertools.chain([values[:200]], ([values[i] for i in pick] for pick in picks))
+    ):
+        if example := laws.refute(subject, key, sample, seed=seed):
+            raise AssertionError(findings.finding(example).message)
+    halves = values[: len(values) // 2], values[len(values) // 2 :]
+    subject.finish(key, [copied(subject.partial(key, half)) for half in halves if half])
+
+
+def assert_lawful(how: Any, values: Iterable[Any]) -> None:
+    """Assert that an aggregate, a dict of them or a `fn(a, b)` gives one result however the values are cut.
+
+    >>> assert_lawful(lambda a, b: a - b, [5, 3, 1])
+    Traceback (most recent call last):
+    AssertionError: The function <lambda> merges wrongly: [5] and [3, 1] give 3; together they give 1. ...
+    """
+    values = list(values)
+    for part in how.values() if isinstance(how, Mapping) else [how]:
+        _assert(OwnAggregate(part) if isinstance(part, Aggregate) else Pairwise(part), None, values)
+
+
+def assert_lawful_combiner(
+    reducer: Callable[[Any, Any], Any],
+    combiner: Callable[[Any, Any], Any],
+    values: Iterable[Any],
+    key: Any = "key",
+) -> None:
+    """Assert that the combiner keeps the key, and that no number of its passes changes what the reducer gives."""
+    _assert(Combiner(reducer, combiner, None), key, values)

@@ -1,0 +1,124 @@
+import itertools
+import random
+
+import merges
+import pytest
+from reference import Reference, assert_same
+
+import mapfold as mf
+from mapfold import testing
+
+
+def pairs(seed):
+    rng = random.Random(seed)
+    return [(key, round(rng.uniform(-20, 20), 2)) for _ in range(18) for key in "abc"]
+
+
+def equal_splits(seed):
+    return mf.from_splits([pairs(seed)[start : start + 18] for start in (0, 18, 36)])
+
+
+def merge_findings(job, tmp_path, **settings):
+    report = job.map(repr).write(tmp_path / "out.jsonl", overwrite=True, **settings)
+    return [finding for finding in report.findings if finding.kind == "merge"]
+
+
+@pytest.mark.parametrize("name", merges.DROPPED)
+def test_a_wrong_combiner_or_merge_is_dropped(name, tmp_path):
+    for seed in range(3):
+        job = merges.DROPPED[name]
+        assert len(merge_findings(job(equal_splits(seed)), tmp_path)) == 1
+        assert_same(
+            job(equal_splits(seed)).collect(memory=1, partitions=7), job(Reference(pairs(seed))).collect()
+        )
+
+
+@pytest.mark.parametrize("name", merges.FATAL)
+def test_a_wrong_function_is_an_error_and_nothing_is_written(name, tmp_path):
+    for seed, combine in enumerate([True, True, False]):
+        with pytest.raises(mf.MergeError, match="together they give"):
+            merges.FATAL[name](equal_splits(seed)).write(tmp_path / "out", combine=combine)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", merges.LAWFUL)
+def test_no_false_alarm(name, tmp_path):
+    for seed in range(5):
+        assert merge_findings(merges.LAWFUL[name](equal_splits(seed)), tmp_path) == []
+
+
+def test_the_mean_of_means(tmp_path, on, caplog):
+    marks = mf.from_splits([[("maths", 12), ("maths", 18)], [("maths", 12), ("info", 10)]])
+    job = merges.combined(lambda values: sum(values) / len(values))(marks)
+    assert job.collect(on=on) == [("info", 10), ("maths", 14)]
+    [finding] = merge_findings(job, tmp_path, on=on)
+    for words in ("[12, 18] and [12] give 13.5; together they give 14.", "mf.Mean()", "(sum, count)"):
+        assert words in finding.message and words in caplog.text
+    assert (finding.parts, finding.merged, finding.together) == ([[12, 18], [12]], 13.5, 14)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [("median", "mf.Median()"), ("distinct count", "mf.CountDistinct()"), ("count", "mf.Count()"),
+     ("variance", "mf.Variance(ddof=0)"), ("changed key", "keep its key"), ("start is no identity", "start()")],
+)  # fmt: skip
+def test_the_remedy_fits_the_function(name, words, tmp_path):
+    assert words in merge_findings(merges.DROPPED[name](equal_splits(0)), tmp_path)[0].message
+
+
+@pytest.mark.parametrize("last", [[-20], [-3, -4], [1] * 5000 + [-9000] + [1] * 5000])
+def test_a_fault_that_only_the_last_split_shows(last, on):
+    with pytest.raises(mf.MergeError):
+        mf.from_splits([[5, 5], [1, 2, 3], last]).reduce(lambda a, b: max(0, a + b), on=on)
+
+
+def test_splits_of_one_value_each():
+    with pytest.raises(mf.MergeError):
+        mf.from_splits([[1], [2], [3]]).reduce(lambda a, b: a - b)
+
+
+def test_a_fault_that_only_large_real_states_show(tmp_path):
+    job = merges.aggregate(list, lambda items, value: [*items, value], lambda a, b: (a + b)[:100], len)
+    assert job(mf.from_splits([[(0, n) for n in range(300)]] * 2)).collect() == [(0, 600)]
+
+
+def test_the_checkers_own_calls_count_nothing(tmp_path, on):
+    def combiner(key, values):
+        mf.count("calls")
+        yield key, sum(values)
+
+    report = equal_splits(0).reduce_groups(merges.summing, combiner).write(tmp_path / "out", on=on)
+    assert report.counters == {"calls": 9}
+
+
+def test_check_finds_wrong_merges_and_impure_mappers():
+    data, numbers = equal_splits(0), itertools.count()
+    assert merges.LAWFUL["float sum"](data).check() == []
+    assert [finding.kind for finding in merges.DROPPED["mean"](data).check()] == ["merge"]
+    assert [finding.kind for finding in merges.FATAL["halving"](data.sort()).check()] == ["merge"]
+    seen = set()
+    for impure in (
+        data.map(lambda pair: (next(numbers), pair)),
+        data.sort().filter(lambda pair: pair[0] not in seen and not seen.add(pair[0])),
+    ):
+        assert [finding.kind for finding in impure.check()] == ["mapper"]
+
+
+def test_the_check_command_looks_over_the_whole_input(script, save, mapfold):
+    job = script(
+        "def job(path): return mf.read_text(path).map(lambda n: (0, int(n))).reduce_by_key(lambda a, b: max(0, a + b))"
+    )
+    assert "No finding" in mapfold("check", job, save("1\n2\n")).stdout
+    assert (
+        "merges wrongly" in mapfold("check", job, save("5\n" * 3_000_000 + "-90\n" * 200_000), code=1).stdout
+    )
+
+
+def test_assertions_for_users_tests():
+    testing.assert_lawful({"sum": mf.Sum(), "max": max}, [1, 2.5, 3])
+    testing.assert_lawful_combiner(merges.summing, merges.summing, [1, 2, 3])
+    with pytest.raises(AssertionError, match="keep its key"):
+        testing.assert_lawful_combiner(merges.summing, merges.renaming, [1, 2, 3])
+    with pytest.raises(ZeroDivisionError):
+        testing.assert_lawful(lambda a, b: a / b, [1, 0])
