@@ -58,6 +58,22 @@ def skewed_sales(file, rng, scale):
     _sales(file, rng, scale, hot=0.64)
 
 
+def stores(file, rng, scale):
+    """A city for each of the 5 k stores."""
+    table = {"store": _label("s", np.arange(5000), 4), "city": _label("city", rng.integers(0, 300, 5000), 3)}
+    pl.DataFrame(table).write_csv(file, include_header=False)
+
+
+def orders(file, rng, scale):
+    """4 M rows of an order's number and a label, each number once, in random order."""
+    rows = int(4_000_000 * scale)
+    table = {
+        "order": _label("o", rng.permutation(rows), 7),
+        "label": _label("x", rng.integers(0, 10**6, rows), 6),
+    }
+    pl.DataFrame(table).write_csv(file, include_header=False)
+
+
 def events(file, rng, scale):
     """4 M events of about 795 k users, over one day."""
     for rows in _parts(int(4_000_000 * scale)):

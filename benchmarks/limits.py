@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import inputs
-from measure import measure, show
+from measure import measure, show, take_turns
 from run import command, output_lines
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -23,11 +23,10 @@ def start_up():
         "Python API": ["-c", script],
         "mapfold run": ["-m", "mapfold", "run", EXAMPLES / "wordcount.py", text],
     }
-    measures = {name: [] for name in commands}
-    for _ in range(15):
-        for name, words in commands.items():
-            measures[name].append(measure([sys.executable, *words]))
-    show("A three-line word count", measures)
+    show(
+        "A three-line word count",
+        take_turns({name: [sys.executable, *words] for name, words in commands.items()}, 15),
+    )
 
 
 def check_sorted(source, output):
@@ -47,7 +46,7 @@ def large_sort():
         for name, scale in (("300 MB", 1), ("3 GB", 10)):
             source = inputs.make(inputs.lines, ".txt", scale)
             with tempfile.TemporaryDirectory(dir=source.parent) as folder:
-                words = command("mapfold", "sort", source, output := Path(folder, "output"))
+                words = command("mapfold", "sort", [source], output := Path(folder, "output"))
                 measures.setdefault(name, []).append(measure(words, SETTINGS=json.dumps({"memory": "512MB"})))
                 if not turn:
                     check_sorted(source, output)

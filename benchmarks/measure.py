@@ -3,6 +3,7 @@
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -65,3 +66,21 @@ def show(title, measures):
             f"  {contender:28}{seconds:8.2f}{peak / 2**20:9.0f}{ratio(runs, measures[first]):8.2f}",
             flush=True,
         )
+
+
+def take_turns(commands, rounds=3):
+    """The runs of each named command. Commands alternate, so that a slow spell falls on them all."""
+    measures = {name: [] for name in commands}
+    for _ in range(rounds):
+        for name, words in commands.items():
+            measures[name].append(measure(words))
+    return measures
+
+
+def python(source):
+    """A command that runs some lines, with mapfold as `mf`, the shared functions as `f` and the jobs as `jobs`."""
+    folder = os.path.join(os.path.dirname(os.path.abspath(__file__)), "contenders")
+    start = (
+        f"import sys; sys.path.append({folder!r}); import mapfold as mf, functions as f, with_mapfold as jobs"
+    )
+    return [sys.executable, "-c", f"{start}\n{source}"]

@@ -37,11 +37,21 @@ def sort_key(line):
     return line[:10]
 
 
+def cells(line):
+    key, label = line.split(",")
+    return key, label
+
+
+def joined_line(pair):
+    key, (left, right) = pair
+    return f"{key}\t{left}\t{right}"
+
+
 def tab_line(pair):
     return f"{pair[0]}\t{pair[1]}"
 
 
 def main(jobs):
-    """`contender.py JOB INPUT OUTPUT`, where the output is a file or a folder of parts."""
-    name, source, output = sys.argv[1:]
-    jobs[name](source, output)
+    """`contender.py JOB INPUT... OUTPUT`, where the output is a file or a folder of parts."""
+    name, *paths = sys.argv[1:]
+    jobs[name](*paths)

@@ -32,9 +32,17 @@ def sort(source):
     return mf.read_text(source).sort(key=f.sort_key)
 
 
-def job(name, source):
-    return globals()[name](source)
+def join_small(sales, stores):
+    return mf.read_csv(sales).map(f.basket).join(mf.read_text(stores).map(f.cells)).map(f.joined_line)
+
+
+def join_large(left, right):
+    return mf.read_text(left).map(f.cells).join(mf.read_text(right).map(f.cells)).map(f.joined_line)
+
+
+def job(name, *sources):
+    return globals()[name](*sources)
 
 
 if __name__ == "__main__":
-    job(*sys.argv[1:3]).write(sys.argv[3], **json.loads(os.environ.get("SETTINGS", "{}")))
+    job(*sys.argv[1:-1]).write(sys.argv[-1], **json.loads(os.environ.get("SETTINGS", "{}")))

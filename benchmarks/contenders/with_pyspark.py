@@ -53,5 +53,17 @@ def sort(source, output):
     context.textFile(source).sortBy(f.sort_key).saveAsTextFile(output)
 
 
+def join_small(sales, stores, output):
+    """A broadcast, which is what a Spark user would write. It gives no key order."""
+    cities = context.broadcast(context.textFile(stores).map(f.cells).collectAsMap())
+    joined = baskets(sales).map(lambda pair: (pair[0], (pair[1], cities.value[pair[0]])))
+    joined.map(f.joined_line).saveAsTextFile(output)
+
+
+def join_large(left, right, output):
+    joined = context.textFile(left).map(f.cells).join(context.textFile(right).map(f.cells))
+    joined.map(f.joined_line).saveAsTextFile(output)
+
+
 f.main(globals())
 context.stop()
