@@ -77,10 +77,8 @@ def take_turns(commands, rounds=3):
     return measures
 
 
-def python(source):
+def python(source, with_mapfold=True):
     """A command that runs some lines, with mapfold as `mf`, the shared functions as `f` and the jobs as `jobs`."""
     folder = os.path.join(os.path.dirname(os.path.abspath(__file__)), "contenders")
-    start = (
-        f"import sys; sys.path.append({folder!r}); import mapfold as mf, functions as f, with_mapfold as jobs"
-    )
-    return [sys.executable, "-c", f"{start}\n{source}"]
+    imports = "functions as f" + ", mapfold as mf, with_mapfold as jobs" * with_mapfold
+    return [sys.executable, "-c", f"import sys; sys.path.append({folder!r}); import {imports}\n{source}"]

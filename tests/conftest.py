@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -7,6 +8,22 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
+os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+needs_spark = pytest.mark.skipif(not shutil.which("java"), reason="needs Java")
+
+
+@pytest.fixture(scope="module")
+def spark():
+    from pyspark.sql import SparkSession
+
+    os.environ["PYSPARK_PYTHON"] = sys.executable
+    options = {
+        "spark.ui.enabled": False,
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+    }
+    with SparkSession.builder.master("local[2]").config(map=options).getOrCreate() as session:
+        yield session
 
 
 @pytest.fixture(scope="session", autouse=True)

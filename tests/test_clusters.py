@@ -1,25 +1,14 @@
 """The Spark and Dask executors, against real clusters on loopback."""
 
-import importlib.util
-import shutil
 import time
 
 import merges
 import pytest
+from conftest import needs_spark
 from distributed import Client
 
 import mapfold as mf
 from mapfold.driver import placement
-
-needs_spark = pytest.mark.skipif(
-    not (shutil.which("java") and importlib.util.find_spec("pyspark")),
-    reason="needs Java and the extra `spark`",
-)
-
-
-@pytest.fixture(autouse=True)
-def loopback(monkeypatch):
-    monkeypatch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
 
 
 def check_cluster(on, name, tmp_path):

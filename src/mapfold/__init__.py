@@ -10,7 +10,17 @@ from mapfold.context import count, per_worker
 from mapfold.dataset import Dataset
 from mapfold.errors import Error, InputError, MergeError, OutputError, TaskError, UsageError
 from mapfold.report import Finding, Report
-from mapfold.sources import from_iterable, from_splits, read_csv, read_jsonl, read_text
+from mapfold.sources import (
+    from_iterable,
+    from_splits,
+    read_csv,
+    read_files,
+    read_jsonl,
+    read_key_values,
+    read_parquet,
+    read_sequence_file,
+    read_text,
+)
 
 __all__ = [
     "Aggregate",
@@ -44,6 +54,10 @@ __all__ = [
     "from_splits",
     "per_worker",
     "read_csv",
+    "read_files",
     "read_jsonl",
+    "read_key_values",
+    "read_parquet",
+    "read_sequence_file",
     "read_text",
 ]

@@ -4,6 +4,8 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
+import pyarrow as pa
+
 from mapfold import plan
 from mapfold.aggregates.base import Aggregate
 from mapfold.aggregates.choice import fold_for
@@ -13,11 +15,13 @@ from mapfold.driver.explaining import Explanation, explain
 from mapfold.driver.job import Job
 from mapfold.driver.sampling import check
 from mapfold.errors import TaskError, UsageError, describe, show
+from mapfold.formats import schemas
 from mapfold.formats.records import Naming
 from mapfold.output import Output
 from mapfold.pickling import Captured
 from mapfold.report import Finding, Report
 from mapfold.settings import as_path, resolve, whole_number
+from mapfold.tasks.batches import MapBatches
 from mapfold.tasks.pipeline import Op
 from mapfold.tasks.shuffles import Aggregation, Distinct, Reduction, Shuffle, Sorting
 
@@ -44,11 +48,15 @@ def _no_key(record: Any) -> None:
     return None
 
 
-def naming(key_names: str | Sequence[str] | None) -> Naming:
-    names = (key_names,) if isinstance(key_names, str) else tuple(key_names or ("key",))
+def column_names(role: str, given: str | Sequence[str] | None) -> tuple[str, ...]:
+    names = tuple(given) if isinstance(given, list | tuple) else () if given is None else (given,)
     if not all(isinstance(name, str) and name for name in names) or len(set(names)) < len(names):
-        raise UsageError(f"key_names must be different names, not {key_names!r}.")
-    return Naming(names)
+        raise UsageError(f"{role} must be different names, not {given!r}.")
+    return names
+
+
+def naming(key_names: str | Sequence[str] | None) -> Naming:
+    return Naming(column_names("key_names", key_names) or ("key",))
 
 
 class Dataset:
@@ -91,6 +99,15 @@ class Dataset:
     def filter(self, fn: Callable[[Any], Any]) -> "Dataset":
         """The records for which `fn(record)` is true."""
         return self._apply("filter", fn)
+
+    def map_batches(self, fn: Callable[[pa.RecordBatch], pa.RecordBatch]) -> "Dataset":
+        """The rows of `fn(batch)`, as dicts, for batches of the records. Their columns are as in `to_arrow`.
+
+        >>> import mapfold as mf, pyarrow.compute as pc
+        >>> mf.from_iterable([{"x": 3}]).map_batches(lambda b: b.append_column("y", pc.negate(b["x"]))).collect()
+        [{'x': 3, 'y': -3}]
+        """
+        return Dataset(plan.Apply((self.node,), MapBatches(_captured(fn, "The argument of map_batches"))))
 
     def map_splits(self, fn: Callable[[Iterator[Any]], Iterable[Any]]) -> "Dataset":
         """What `fn(records)` yields for the records of each task. The result may depend on the splits."""
@@ -196,6 +213,18 @@ class Dataset:
         columns = Job(self.node, resolve(settings)).columns()
         return [record for column in columns for record in packing.unpack(column)]
 
+    def to_arrow(self, key_names: str | Sequence[str] | None = None, **settings: Any) -> pa.Table:
+        """Run the job, and return a table with the columns that Parquet output would have.
+
+        >>> import mapfold as mf
+        >>> mf.from_iterable([("a", 1)]).to_arrow().to_pylist()
+        [{'key': 'a', 'value': 1}]
+        """
+        named = naming(key_names)
+        parts = [named.fields(column, None) for column in Job(self.node, resolve(settings)).columns()]
+        schema = schemas.unified(list(map(schemas.schema_of, parts)))
+        return pa.Table.from_batches([schemas.batch_of(fields, schema) for fields in parts], schema)
+
     def reduce(self, how: How, **settings: Any) -> Any:
         """Run the job, and fold all its records into one value, as `reduce_by_key` does those of a key.
 
@@ -212,15 +241,25 @@ class Dataset:
             raise TaskError(describe(error)) from error
 
     def write(
-        self, path: str | os.PathLike[str], key_names: str | Sequence[str] | None = None, **settings: Any
+        self,
+        path: str | os.PathLike[str],
+        key_names: str | Sequence[str] | None = None,
+        partition_by: str | Sequence[str] | None = None,
+        **settings: Any,
     ) -> Report:
         """Run the job, and save its records whole or not at all.
 
         A path that ends in a format's extension is one file; any other is a folder of parts.
         `key_names` names the key's column, or one column for each item of a tuple key.
+        `partition_by` puts the rows in folders such as `year=2026`, by the columns that it names.
         """
         resolved = resolve(settings)
-        output = Output(as_path("The output", path), naming(key_names), resolved)
+        output = Output(
+            as_path("The output", path),
+            naming(key_names),
+            resolved,
+            column_names("partition_by", partition_by),
+        )
         job = Job(self.node, resolved)
         job.write(output)
         return job.report

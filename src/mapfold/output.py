@@ -6,18 +6,21 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import groupby
 from typing import IO
 
+import pyarrow as pa
+
 from mapfold.errors import OutputError, UsageError
 from mapfold.formats.records import Naming
 from mapfold.formats.writers import ENCODERS
-from mapfold.settings import MB, Settings
-from mapfold.tasks.writing import CODECS, Fragment, WriteSink, writing
+from mapfold.settings import MB, Settings, is_url
+from mapfold.tasks.writing import CODECS, Fragment, WriteSink, append, parquet_schema, writing
 
-_EXTENSIONS = {".txt": "text", ".csv": "csv", ".tsv": "tsv", ".jsonl": "jsonl"}
+_EXTENSIONS = {".txt": "text", ".csv": "csv", ".tsv": "tsv", ".jsonl": "jsonl", ".parquet": "parquet"}
+Joiner = Callable[[list[Sequence[Fragment]], pa.Schema | None], list[str]]
 _PART_SIZE = 16 * MB
 _OURS = re.compile(r"_SUCCESS|part-\d+.*|\..*")
 
@@ -32,13 +35,21 @@ def _parse_format(name: str) -> tuple[str | None, str]:
 class Output:
     """One file, a folder of parts or, for a `destination` that is no path, a stream."""
 
-    def __init__(self, destination: str | IO[bytes], naming: Naming, settings: Settings) -> None:
-        self._settings, self._naming = settings, naming
+    def __init__(
+        self,
+        destination: str | IO[bytes],
+        naming: Naming,
+        settings: Settings,
+        partition_by: tuple[str, ...] = (),
+    ) -> None:
+        if isinstance(destination, str) and is_url(destination):
+            raise UsageError("The output must be a path on a local or mounted file system, not a URL.")
+        self._settings, self._naming, self._partition_by = settings, naming, partition_by
         self._stream = None if isinstance(destination, str) else destination
         self.shown = destination if isinstance(destination, str) else "the output"
         self._path = os.path.realpath(self.shown)
         by_name = _parse_format(self.shown)
-        self._is_folder = self._stream is None and by_name[0] is None
+        self._is_folder = self._stream is None and (by_name[0] is None or bool(partition_by))
         asked = _parse_format("x." + re.sub("^text", "txt", str(settings.format or "text")))
         if asked[0] is None:
             raise UsageError(
@@ -48,6 +59,10 @@ class Output:
         if by_name[0] and settings.format and asked[0] != by_name[0]:
             raise UsageError(f"format is {settings.format!r}, but {self.shown} names a {by_name[0]} file.")
         self._format, self._compression = (by_name[0], by_name[1]) if by_name[0] else (asked[0], asked[1])
+        if self._format == "parquet" and self._compression:
+            raise UsageError(f"Parquet is compressed within. Leave out {self._compression}.")
+        if partition_by and not self._is_folder:
+            raise UsageError("partition_by needs a folder to write to.")
 
     def check(self, inputs: Iterable[str] = ()) -> None:
         """Refuse a destination that would cost the user any data."""
@@ -64,7 +79,7 @@ class Output:
             raise OutputError(f"{shown} already exists. Pass overwrite=True (--overwrite) to replace it.")
         if not self._is_folder and not os.path.isfile(path):
             raise OutputError(f"{shown} is not a file, so it will not be replaced by one.")
-        if self._is_folder and not (names and "_SUCCESS" in names and all(map(_OURS.fullmatch, names))):
+        if self._is_folder and not (names and "_SUCCESS" in names and _only_parts(path)):
             raise OutputError(
                 f"{shown} is not a job's output folder, or holds other files. It will not be replaced."
             )
@@ -78,21 +93,31 @@ class Output:
                 os.makedirs(parent)
             folder = tempfile.mkdtemp(prefix=".mapfold-", dir=parent)
         try:
-            yield WriteSink(folder, self.shown, self._format, self._compression, self._naming)
+            yield WriteSink(
+                folder, self.shown, self._format, self._compression, self._naming, self._partition_by
+            )
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
-    def publish(self, sink: WriteSink, fragments: Sequence[Fragment]) -> None:
+    def publish(self, sink: WriteSink, fragments: Sequence[Fragment], join: Joiner) -> None:
+        """`join` runs a `PartTask` for each list of fragments."""
+        kinds = _partition_types(sink.partition_by, fragments)
+        schema = parquet_schema(sink, fragments, kinds) if self._format == "parquet" else None
         staged = os.path.join(sink.folder, "output")
         with writing(self.shown):
             if self._stream is not None:
-                _append(self._stream, fragments, header=True)
-                self._stream.flush()
+                self._send(self._stream, fragments, join([fragments], schema)[0] if schema else None)
                 return
+            parts = self._parts(fragments) if self._is_folder else {"": list(fragments)}
+            direct = not schema and not sink.partition_by
+            files = {name: _extended(part) for name, part in parts.items() if direct and part}
+            rest = [name for name in parts if name not in files]
+            files.update(zip(rest, join([parts[name] for name in rest], schema)))
+            for name, path in files.items():
+                os.makedirs(os.path.dirname(target := os.path.join(staged, name).rstrip("/")), exist_ok=True)
+                os.rename(path, target)
             if self._is_folder:
-                self._make_parts(staged, sink, fragments)
-            else:
-                _join(staged, sink, fragments)
+                open(os.path.join(staged, "_SUCCESS"), "x").close()
             self.check()
             try:
                 _move(staged, self._path, self._settings.overwrite)
@@ -101,14 +126,53 @@ class Output:
                     raise OutputError(f"{self.shown} was made by something else while the job ran.") from None
                 raise
 
-    def _make_parts(self, folder: str, sink: WriteSink, fragments: Sequence[Fragment]) -> None:
-        os.mkdir(folder)
+    @staticmethod
+    def _send(stream: IO[bytes], fragments: Sequence[Fragment], joined: str | None) -> None:
+        if joined:
+            with open(joined, "rb") as file:
+                shutil.copyfileobj(file, stream, MB)
+        elif fragments:
+            stream.write(fragments[0].header)
+            append(stream, (block for fragment in fragments for block in fragment.blocks))
+        stream.flush()
+
+    def _parts(self, fragments: Sequence[Fragment]) -> dict[str, list[Fragment]]:
+        """The fragments of each file, by its path within the output."""
         suffix = ("" if self._format == "text" else f".{self._format}") + self._compression
-        parts = _group(fragments, self._settings.partitions) or [[]]
-        for number, part in enumerate(parts):
+        by_folder: dict[str, list[Fragment]] = {} if fragments else {"": []}
+        for fragment in fragments:
+            by_folder.setdefault(fragment.folder, []).append(fragment)
+        named: dict[str, list[Fragment]] = {}
+        for folder, own in by_folder.items():
+            parts = _group(own, self._settings.partitions) or [[]]
             digits = max(5, len(str(len(parts) - 1)))
-            _join(os.path.join(folder, f"part-{number:0{digits}}{suffix}"), sink, part)
-        open(os.path.join(folder, "_SUCCESS"), "x").close()
+            named |= {
+                os.path.join(folder, f"part-{number:0{digits}}{suffix}"): part
+                for number, part in enumerate(parts)
+            }
+        return named
+
+
+def _only_parts(folder: str) -> bool:
+    with os.scandir(folder) as entries:
+        return all(
+            _only_parts(entry.path)
+            if "=" in entry.name and entry.is_dir()
+            else entry.is_file() and _OURS.fullmatch(entry.name)
+            for entry in entries
+        )
+
+
+def _partition_types(names: Sequence[str], fragments: Sequence[Fragment]) -> dict[str, str]:
+    found = {}
+    for name, kinds in zip(names, zip(*(fragment.kinds for fragment in fragments))):
+        distinct = sorted(set(kinds) - {"NoneType"})
+        if len(distinct) > 1:
+            raise OutputError(
+                f"Cannot partition by {name!r}: it has values of the types {' and '.join(distinct)}."
+            )
+        found[name] = distinct[0] if distinct else "str"
+    return found
 
 
 def _group(fragments: Sequence[Fragment], most: int | None) -> list[list[Fragment]]:
@@ -118,21 +182,14 @@ def _group(fragments: Sequence[Fragment], most: int | None) -> list[list[Fragmen
     return [[fragment for _, fragment in items] for _, items in numbered]
 
 
-def _append(file: IO[bytes], fragments: Sequence[Fragment], header: bool) -> None:
-    for index, fragment in enumerate(fragments):
-        with open(fragment.path, "rb") as source:
-            source.seek(0 if header and not index else fragment.body)
-            shutil.copyfileobj(source, file, MB)
-        os.remove(fragment.path)
-
-
-def _join(path: str, sink: WriteSink, fragments: Sequence[Fragment]) -> None:
-    if fragments:
-        os.rename(fragments[0].path, path)
+def _extended(fragments: Sequence[Fragment]) -> str:
+    """The first fragment's own file, with the records of the others added."""
+    path = fragments[0].blocks[0].path
     with open(path, "ab") as file:
-        _append(file, fragments[1:], header=False)
-        if not fragments:
-            file.write(sink.compress(b""))
+        for fragment in fragments[1:]:
+            append(file, fragment.blocks)
+            os.remove(fragment.blocks[0].path)
+    return path
 
 
 def _move(staged: str, path: str, overwrite: bool) -> None:

@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from mapfold.columns.blocks import Block
 from mapfold.formats.base import Format
-from mapfold.tasks.pipeline import Op
 from mapfold.tasks.shuffles import Aggregation, Shuffle
+from mapfold.tasks.stages import Stage
 from mapfold.workspace import WorkFolder
 
 
@@ -50,7 +50,7 @@ class Items(Node):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Apply(Node):
-    op: Op
+    op: Stage
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

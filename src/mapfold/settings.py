@@ -93,7 +93,11 @@ def whole_number(name: str, value: Any, least: int) -> int:
 def as_path(name: str, value: Any) -> str:
     if not isinstance(value, str | os.PathLike) or value == "":
         raise UsageError(f"{name} must be a path, not {value!r}.")
-    return os.path.expanduser(os.fsdecode(value))
+    return os.path.expanduser(os.fsdecode(value)).removeprefix("file://")
+
+
+def is_url(path: str) -> bool:
+    return re.match(r"[\w+.:-]+://", path) is not None
 
 
 def parse_size(name: str, value: Any) -> int:

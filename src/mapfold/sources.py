@@ -9,18 +9,20 @@ from typing import Any
 import pyarrow as pa
 
 from mapfold import plan
-from mapfold.columns import packing
-from mapfold.dataset import Dataset
+from mapfold.columns import packing, tables
+from mapfold.dataset import Dataset, naming
 from mapfold.errors import BadRecord, InputError, UsageError, show
 from mapfold.formats.base import Format
+from mapfold.formats.hive import Partitioned
 from mapfold.formats.text import Text
+from mapfold.formats.wrappers import WithPath
 from mapfold.pickling import Captured, declaring
 from mapfold.settings import as_path, whole_number
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 
-def _read(paths: Paths, format: Format, encoding: str = "utf-8") -> Dataset:
+def _read(paths: Paths, format: Format, with_path: bool, encoding: str = "utf-8") -> Dataset:
     listed = [paths] if isinstance(paths, str | bytes) or not isinstance(paths, Iterable) else list(paths)
     if not listed:
         raise InputError("No input was given.")
@@ -29,24 +31,64 @@ def _read(paths: Paths, format: Format, encoding: str = "utf-8") -> Dataset:
         codec = codecs.lookup(encoding).name.removesuffix("-sig")
     except (LookupError, TypeError):
         raise UsageError(f"{encoding!r} is not a text encoding that Python knows.") from None
+    format = WithPath(format) if with_path else format
     return Dataset(plan.Read((), tuple(as_path("An input", path) for path in listed), format, codec))
 
 
-def read_text(paths: Paths, encoding: str = "utf-8", delimiter: str | None = None) -> Dataset:
+def read_text(
+    paths: Paths, encoding: str = "utf-8", delimiter: str | None = None, with_path: bool = False
+) -> Dataset:
     """The lines of files, without their ends, or the records between each `delimiter`.
 
-    `paths` is a file, a folder or a glob, or a list of them.
+    For every reader, `paths` is a file, a folder, a glob, a URL or "-" for standard input, or a list of
+    them, and `with_path` makes each record `(path, record)`.
     """
     if delimiter is not None and not (isinstance(delimiter, str) and delimiter):
         raise UsageError(f"delimiter must be some text, not {delimiter!r}.")
-    return _read(paths, Text(delimiter or "\n"), encoding)
+    return _read(paths, Text(delimiter or "\n"), with_path, encoding)
 
 
-def read_jsonl(paths: Paths, encoding: str = "utf-8") -> Dataset:
+def read_jsonl(paths: Paths, encoding: str = "utf-8", with_path: bool = False) -> Dataset:
     """What `json.loads` gives for each line of the files that is not blank."""
     from mapfold.formats.jsonl import Jsonl
 
-    return _read(paths, Jsonl(), encoding)
+    return _read(paths, Partitioned(Jsonl()), with_path, encoding)
+
+
+def read_parquet(paths: Paths, with_path: bool = False) -> Dataset:
+    """A dict for each row of Parquet files, with the columns that folders such as `year=2026` stand for."""
+    from mapfold.formats.parquet import Parquet, partition_types
+
+    return _read(paths, Partitioned(Parquet(), partition_types), with_path)
+
+
+def read_key_values(
+    paths: Paths,
+    key_names: str | Sequence[str] | None = None,
+    encoding: str = "utf-8",
+    with_path: bool = False,
+) -> Dataset:
+    """`(key, value)` for the pairs that `write` saved as JSONL or Parquet, or for lines cut at their first tab.
+
+    Pass `key_names` for JSONL that was written with them. From text, keys and values are str.
+    """
+    from mapfold.formats.pairs import KeyValues
+
+    return _read(paths, KeyValues(naming(key_names).key_names if key_names else None), with_path, encoding)
+
+
+def read_sequence_file(paths: Paths, with_path: bool = False) -> Dataset:
+    """`(key, value)` for each record of Hadoop SequenceFiles whose types are Hadoop's own simple ones."""
+    from mapfold.formats.sequence import SequenceFile
+
+    return _read(paths, SequenceFile(), with_path)
+
+
+def read_files(paths: Paths, with_path: bool = False) -> Dataset:
+    """`(path, bytes)` for each file, decompressed if its extension says so."""
+    from mapfold.formats.pairs import WholeFiles
+
+    return _read(paths, WholeFiles(), with_path)
 
 
 def read_csv(
@@ -58,6 +100,8 @@ def read_csv(
     names: Sequence[str] | None = None,
     skip_rows: int | None = None,
     null_values: str | Iterable[str] = (),
+    day_first: bool | None = None,
+    with_path: bool = False,
 ) -> Dataset:
     """A dict for each row of CSV files.
 
@@ -65,6 +109,7 @@ def read_csv(
     an empty cell is None, and any other that is no number stays text. `types` maps a column to `str`,
     `int`, `float`, `Decimal`, `date`, `datetime` or any function of the cell. `names` is for files
     with no header, `skip_rows` counts the lines above the table, and `null_values` read as None.
+    `day_first` settles dates such as 03/04/2026.
     """
     from mapfold.formats.csv.layout import Dialect
     from mapfold.formats.csv.reader import Csv
@@ -83,11 +128,30 @@ def read_csv(
         raise UsageError(f"names must be a list of column names, not {show(names)}.")
     nulls = (null_values,) if isinstance(null_values, str) else tuple(map(str, null_values or ()))
     skipped = None if skip_rows is None else whole_number("skip_rows", skip_rows, least=0)
-    dialect = Dialect(delimiter, decimal, tuple(names) if names else None, skipped)
-    return _read(paths, Csv(dialect, Captured(dict(types or {})), nulls), encoding)
+    dialect = Dialect(delimiter, decimal, tuple(names) if names else None, skipped, day_first)
+    return _read(paths, Partitioned(Csv(dialect, Captured(dict(types or {})), nulls)), with_path, encoding)
+
+
+def _table_columns(table: Any) -> list[pa.Array]:
+    try:
+        if hasattr(table, "iloc"):  # pandas, where only an index with names is data
+            table = pa.Table.from_pandas(
+                table.reset_index(drop=not any(table.index.names)), preserve_index=False
+            )
+        return [tables.records_of(batch) for batch in pa.table(table).to_batches(1 << 16) if len(batch)]
+    except (pa.ArrowException, ValueError, OverflowError) as error:
+        if hasattr(table, "iloc") and table.columns.is_unique:  # columns of Python objects
+            return _columns(table.reset_index(drop=not any(table.index.names)).to_dict("records"))
+        raise InputError(f"Cannot read the table: {error}") from None
 
 
 def _columns(items: Iterable[Any]) -> list[pa.Array]:
+    if hasattr(type(items), "__arrow_c_stream__") and (
+        hasattr(type(items), "columns") or isinstance(items, pa.RecordBatchReader)
+    ):
+        return _table_columns(items)
+    if isinstance(items, pa.Array | pa.ChunkedArray):
+        items = items.to_pylist()
     if isinstance(items, str | bytes) or not isinstance(items, Iterable):
         raise UsageError(f"Expected a list or other iterable of records, not {show(items)}.")
     frozen, columns = map(packing.freeze, items), []
@@ -101,7 +165,7 @@ def _columns(items: Iterable[Any]) -> list[pa.Array]:
 
 
 def from_iterable(items: Iterable[Any]) -> Dataset:
-    """The items, copied now, so that the dataset can run many times."""
+    """The items, or a dict for each row of a pandas, Polars or Arrow table. They are copied at once."""
     return Dataset(plan.Items((), [_columns(items)], fixed=False))
 
 

@@ -1,65 +1,99 @@
-"""Finds input files and reads their bytes."""
+"""Reads the bytes of input files."""
 
 import bz2
 import codecs
-import dataclasses
-import glob
-import gzip
+import io
 import lzma
-import os
-import stat
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
+from isal import igzip, isal_zlib
 
-from mapfold.errors import InputError
+from mapfold.errors import Error, InputError
+from mapfold.settings import MB
 
 _DECOMPRESS: dict[str, Callable[[IO[bytes]], Any]] = {
-    ".gz": lambda file: gzip.GzipFile(fileobj=file),
+    ".gz": igzip.open,
     ".bz2": bz2.BZ2File,
     ".xz": lzma.LZMAFile,
     ".zst": lambda file: pa.CompressedInputStream(file, "zstd"),
 }
+_DAMAGE: Any = (OSError, EOFError, lzma.LZMAError, zlib.error, isal_zlib.error)
 
 
-@dataclasses.dataclass(frozen=True)
-class File:
-    """An input. `name` is what the user knows it as, and `path` is where its bytes are."""
+def compression_of(name: str) -> str:
+    suffix = name[name.rfind(".") :].lower()
+    return suffix if suffix in _DECOMPRESS else ""
+
+
+class File(NamedTuple):
+    """An input. `name` is what the user knows it as, and `path` is where its bytes are.
+
+    `system` is an fsspec file system, or the file's very bytes, or None for this machine's disk.
+    `below` is the part of the path under the folder that the user named. `stamp` changes when the file does.
+    """
 
     name: str
     path: str
     size: int
     encoding: str = "utf-8"
-
-    @property
-    def compression(self) -> str:
-        suffix = os.path.splitext(self.path)[1].lower()
-        return suffix if suffix in _DECOMPRESS else ""
+    compression: str = ""
+    below: str = ""
+    stamp: Any = None
+    system: Any = None
 
     @property
     def seekable(self) -> bool:
         """Whether an offset in the file is an offset in its UTF-8 text."""
         return not self.compression and self.encoding == "utf-8"
 
+    @property
+    def suffix(self) -> str:
+        """The extension, but for that of its compression."""
+        return "." + self.name.lower().removesuffix(self.compression).rpartition(".")[2]
+
+    @contextmanager
+    def raw(self) -> Iterator[Any]:
+        """The bytes as they are stored."""
+        try:
+            if self.system is None:
+                file: Any = open(self.path, "rb", buffering=0)  # noqa: SIM115
+            elif isinstance(self.system, bytes):
+                file = io.BytesIO(self.system)
+            else:
+                file = self.system.open(self.path, "rb")
+            with file:
+                yield file
+        except Exception as error:
+            if isinstance(error, Error) or not (self.system or isinstance(error, _DAMAGE)):
+                raise
+            raise unreadable(self.name, error, damaged=bool(self.compression)) from error
+
+    def text(self, raw: Any, offset: int = 0) -> Any:
+        """The content of the open file as UTF-8, from `offset`."""
+        stream: Any = _DECOMPRESS[self.compression](raw) if self.compression and self.size else raw
+        stream = stream if self.encoding == "utf-8" else _Transcoded(stream, self)
+        if not self.seekable:
+            while offset and (passed := stream.read(min(offset, MB))):
+                offset -= len(passed)
+        elif offset:
+            raw.seek(offset)
+        return stream
+
     @contextmanager
     def open(self, offset: int = 0) -> Iterator[Any]:
-        """The file's content as UTF-8, from `offset`."""
-        try:
-            with open(self.path, "rb") as file:
-                stream: Any = _DECOMPRESS[self.compression](file) if self.compression else file
-                stream = stream if self.encoding == "utf-8" else _Transcoded(stream, self)
-                if self.seekable:
-                    file.seek(offset)
-                else:
-                    while offset and (passed := stream.read(offset)):
-                        offset -= len(passed)
-                yield stream
-        except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
-            cause = getattr(error, "strerror", None) or f"it is cut short or damaged ({error})"
-            raise InputError(f"Cannot read {self.name}: {cause}.") from error
+        with self.raw() as raw:
+            yield self.text(raw, offset)
+
+
+def unreadable(name: str, error: Exception, damaged: bool = False) -> InputError:
+    """A remote system's own message is left out where it has a URL, which may hold a credential."""
+    text = f"it is cut short or damaged ({error})" if damaged else f"{type(error).__name__}: {error}"
+    cause = getattr(error, "strerror", None) or (type(error).__name__ if "://" in text else text)
+    return InputError(f"Cannot read {name}: {cause}.")
 
 
 def undecodable(name: str, line: int, encoding: str, error: UnicodeError) -> InputError:
@@ -94,44 +128,3 @@ class _Transcoded:
             self._line += text.count("\n")
             if text or not data:
                 return text.encode()
-
-
-def list_files(paths: Sequence[str], encoding: str = "utf-8") -> list[File]:
-    """The files that paths, folders and globs name, in the order in which they are read."""
-    try:
-        return [File(name, name, size, encoding) for path in paths for name, size in _expand(path)]
-    except OSError as error:
-        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
-
-
-def _hidden(name: str) -> bool:
-    return name.startswith(("_", "."))
-
-
-def _expand(path: str) -> Iterator[tuple[str, int]]:
-    if os.path.lexists(path) or not glob.has_magic(path):
-        yield from _walk(path, ())
-        return
-    fixed = set(path.split("/"))
-    named = any(_hidden(part) and glob.has_magic(part) for part in fixed)
-    matches = [
-        match
-        for match in sorted(glob.glob(path, recursive=True), key=lambda match: match.split("/"))
-        if named or not any(_hidden(part) and part not in fixed for part in match.split("/"))
-    ]
-    if not matches:
-        raise InputError(f"No file matches {path}.")
-    yield from dict(found for match in matches for found in _walk(match, ())).items()
-
-
-def _walk(path: str, above: tuple[tuple[int, int], ...]) -> Iterator[tuple[str, int]]:
-    status = os.stat(path)
-    identity = (status.st_dev, status.st_ino)
-    if stat.S_ISREG(status.st_mode):
-        yield path, status.st_size
-    elif not stat.S_ISDIR(status.st_mode):
-        raise InputError(f"Cannot read {path}: it is neither a file nor a folder.")
-    elif identity not in above:  # a link back to a parent adds no files
-        for name in sorted(os.listdir(path)):
-            if not _hidden(name):
-                yield from _walk(os.path.join(path, name), (*above, identity))

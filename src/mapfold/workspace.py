@@ -24,6 +24,10 @@ class WorkFolder:
             ) from None
         self.close = weakref.finalize(self, _remove, self.path, os.getpid())
 
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        """Another process gets the path, and no say in when the folder goes."""
+        return str, (self.path,)
+
 
 def _remove(path: str, owner: int) -> None:
     if os.getpid() == owner:

@@ -11,7 +11,7 @@ import click
 
 from mapfold.cli import terminal
 from mapfold.cli.jobs import JobFile
-from mapfold.dataset import Dataset, naming
+from mapfold.dataset import Dataset, column_names, naming
 from mapfold.driver import explaining, sampling
 from mapfold.driver.job import Job
 from mapfold.errors import Error, UsageError
@@ -96,14 +96,17 @@ def run(context: click.Context, words: Sequence[str]) -> None:
     own = [
         click.Option(["-o", "--output"], help="A file or folder. Default: standard output."),
         click.Option(["--key-names"], help="Names for the key's columns, with commas between."),
+        click.Option(["--partition-by"], help="Columns that become folders, with commas between."),
         click.Option(["-q", "--quiet"], is_flag=True, help="Print only findings and errors."),
     ]
     dataset, settings, options = _parse(context, words, own)
     quiet, path = options.get("quiet", False), options.get("output", "-")
     bars = terminal.Bars(shown=not quiet)
     destination = terminal.results_stream(bars.close) if path == "-" else as_path("The output", path)
-    key_names = options["key_names"].split(",") if "key_names" in options else None
-    output = Output(destination, naming(key_names), settings)
+    key_names, partition_by = (
+        options[name].split(",") if name in options else None for name in ("key_names", "partition_by")
+    )
+    output = Output(destination, naming(key_names), settings, column_names("partition_by", partition_by))
     with terminal.prints_to_stderr(), closing(bars):
         job = Job(dataset.node, settings, bars)
         job.write(output)

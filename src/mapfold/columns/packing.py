@@ -11,7 +11,7 @@ import operator
 import pickle
 import struct
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from itertools import chain, pairwise
 from typing import Any
@@ -255,3 +255,15 @@ def concat(columns: Sequence[pa.Array]) -> pa.Array:
         piece for column in columns for piece in ([column] if column.type == PICKLED else pieces(column))
     )
     return pa.concat_arrays([part if part.type == PICKLED else _pickled(unpack(part)) for part in parts])
+
+
+def gathered(columns: Iterable[pa.Array], size: int) -> Iterator[pa.Array]:
+    """The same values, in columns of about `size` bytes or more."""
+    held, total = [], 0
+    for column in columns:
+        held.append(column)
+        if (total := total + column.nbytes) >= size:
+            yield concat(held)
+            held, total = [], 0
+    if held:
+        yield concat(held)

@@ -4,25 +4,28 @@ import copy
 import dataclasses
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 
 import pyarrow as pa
 
-from mapfold import plan, storage
+from mapfold import plan
 from mapfold.driver import joining, limits, shuffling, splits
 from mapfold.driver.scheduler import Scheduler
 from mapfold.driver.session import Input, Logged, Progress, Session, stored
 from mapfold.errors import OutputError
 from mapfold.formats.records import check_same_names
+from mapfold.listing import list_files
 from mapfold.output import Output
 from mapfold.pickling import class_definitions
 from mapfold.report import Report
 from mapfold.settings import Settings
 from mapfold.tasks.joins import LEFT, RIGHT, MixedKeys
+from mapfold.tasks.pipeline import Op
 from mapfold.tasks.shuffles import Aggregation, Shuffle, Sorting
 from mapfold.tasks.sinks import StoreSink
 from mapfold.tasks.task import Setup
+from mapfold.tasks.writing import Fragment, PartTask
 from mapfold.workspace import WorkFolder
 
 
@@ -33,7 +36,7 @@ class Job:
         self._node, self.settings, self._progress = node, settings, progress or Logged()
         self._nodes = list(node.ancestry())
         self.files = {
-            read: storage.list_files(read.paths, read.encoding)
+            read: list_files(read.paths, read.encoding, settings.work_dir)
             for read in self._nodes
             if isinstance(read, plan.Read)
         }
@@ -57,20 +60,27 @@ class Job:
         output.check(file.path for files in self.files.values() for file in files)
         with self.running() as session, output.staging(session.setup.folder) as sink:
             inputs = self.inputs()
-            fragments = [outcome.result for outcome in session.finish(inputs, sink)]
-            names = next((fragment.names for fragment in fragments if fragment), None)
-            for index, fragment in enumerate(fragments):
-                if fragment and fragment.names != names:  # its columns came in another order
-                    check_same_names(names or (), fragment.names)
+            written = [outcome.result for outcome in session.finish(inputs, sink)]
+            names = next((own[0].names for own in written if own), None)
+            for index, own in enumerate(written):
+                if own and own[0].names != names:  # its columns came in another order
+                    check_same_names(names or (), own[0].names)
                     again = session.record_task(inputs[index], dataclasses.replace(sink, names=names))
-                    fragments[index] = session.run_one(again).result
-            output.publish(sink, [fragment for fragment in fragments if fragment])
+                    written[index] = session.run_one(again).result
+
+            def join(parts: list[Sequence[Fragment]], schema: pa.Schema | None) -> list[str]:
+                tasks = [session.task(PartTask, sink, part, schema) for part in parts]
+                return [outcome.result for outcome in session.run("write" * bool(tasks), tasks)]
+
+            output.publish(sink, [fragment for own in written for fragment in own], join)
 
     @contextmanager
     def running(self) -> Iterator[Session]:
         began, settings = time.perf_counter(), self.settings
         with closing(WorkFolder(settings.work_dir)) as folder, closing(Scheduler(settings)) as scheduler:
-            scheduler.expect(sum(splits.weight(file) for files in self.files.values() for file in files))
+            scheduler.expect(
+                sum(read.format.weight(file) for read, files in self.files.items() for file in files)
+            )
             setup = Setup(folder.path, settings.buffer, class_definitions())
             self.session = Session(settings, setup, scheduler, self._progress)
             yield self.session
@@ -133,7 +143,7 @@ class Job:
     def _any_order(self, node: plan.Node) -> bool:
         """Whether the node's records go only to an aggregate whose result does not depend on their order."""
         match self._children[node]:
-            case [plan.Apply(op=op) as child] if op.kind != "map_splits":
+            case [plan.Apply(op=Op(kind=kind)) as child] if kind != "map_splits":
                 return self._any_order(child)
             case [plan.Keyed(shuffle=Aggregation() as shuffle)]:
                 return self._may_reorder and shuffle.commutes

@@ -33,8 +33,8 @@ class SampledJob(Job):
             return super().evaluate(node, parents)
         if isinstance(node, plan.Read):
             files = self.files[node]
-            size = max(1, sum(map(splits.weight, files)) // _PLACES)
-            spread = dataclasses.replace(self.settings, split_size=size)
+            size = max(1, sum(map(node.format.weight, files)) // _PLACES)
+            spread = dataclasses.replace(self.settings, split_size=size, workers=1)
             inputs = list(map(Input, splits.file_splits(files, node.format.prepared(files), spread)))
         else:
             inputs = super().evaluate(node, parents)

@@ -17,12 +17,6 @@ from mapfold.storage import File
 from mapfold.tasks.sources import Split, Stored
 
 _LARGEST = 64 * MB
-_EXPANSION = 4  # the usual ratio of compressed text
-
-
-def weight(file: File) -> int:
-    """About the bytes of a file's text."""
-    return file.size * (_EXPANSION if file.compression else 1)
 
 
 def split_size(total: int, settings: Settings) -> int:
@@ -36,18 +30,20 @@ def split_size(total: int, settings: Settings) -> int:
 
 def file_splits(files: Sequence[File], format: Format, settings: Settings) -> list[Split]:
     """Large files are cut, and small ones packed together."""
-    size = split_size(sum(map(weight, files)), settings)
+    weights = list(map(format.weight, files))
+    total = sum(weights)
+    size = split_size(total, settings)
     splits: list[Split] = []
     pieces: list[Piece] = []
     gathered = 0
-    for file in files:
-        for piece in format.pieces(file, size) if file.seekable and file.size > size else [Piece(file)]:
-            length = weight(file) if piece.stop is None else piece.stop - piece.start
-            if pieces and gathered + length // 2 > size:
+    for file, weight in zip(files, weights):
+        shares = math.ceil(settings.workers * weight / max(1, total))
+        for piece in format.pieces(file, size, shares) if weight > size else [Piece(file, size=weight)]:
+            if pieces and (gathered + piece.size // 2 > size or piece.share):
                 splits.append(Split(format, pieces, gathered))
                 pieces, gathered = [], 0
             pieces.append(piece)
-            gathered += length
+            gathered += piece.size
     return [*splits, Split(format, pieces, gathered)]
 
 

@@ -2,32 +2,48 @@
 
 import abc
 import dataclasses
+import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, Self
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from mapfold.columns import packing
+from mapfold.columns import packing, tables
 from mapfold.errors import BadRecord, InputError, TaskError, describe
 from mapfold.settings import KB, MB
-from mapfold.storage import File, undecodable
+from mapfold.storage import File
 
 RECORD_LIMIT = 256 * MB
+STRETCH = 256 * KB
+EXPANSION = 4  # the usual ratio of compressed text
 BOM = b"\xef\xbb\xbf"
 
 
 class Chunk(NamedTuple):
-    """Some records, as a column, a list that nothing else holds, or an iterator over user code.
+    """Some records: a column, a list that nothing else holds, an iterator over user code, or rows of a table.
 
     `where(i)` says where record `i` came from. It is called only for an error, and may be slow.
     """
 
-    records: pa.Array | list[Any] | Iterator[Any]
+    records: pa.Array | list[Any] | Iterator[Any] | pa.RecordBatch
     where: Callable[[int], str]
     size: int = 0  # the bytes of input that they took
 
     @property
+    def rows(self) -> int:
+        return len(self.records)  # type: ignore[arg-type]
+
+    @property
     def column(self) -> pa.Array:
+        if isinstance(self.records, pa.RecordBatch):
+            try:
+                return tables.records_of(self.records)
+            except (ValueError, OverflowError, KeyError, pa.ArrowException) as error:
+                raise InputError(
+                    f"{self.where(0)} or soon after: Python cannot hold a value: {error}"
+                ) from None
         return packing.pack(self.records) if isinstance(self.records, list) else self.records
 
     def blame(self, error: BadRecord) -> TaskError:
@@ -35,11 +51,17 @@ class Chunk(NamedTuple):
 
 
 class Piece(NamedTuple):
-    """Whole records of a file. A `stop` of None is its end."""
+    """Whole records of a file, which take about `size` bytes. A `stop` of None is its end.
+
+    A file that cannot be read from the middle is shared out instead. Each task reads it from the
+    start, and keeps the records that it meets while the stored bytes it has read are within `share`.
+    """
 
     file: File
     start: int = 0
     stop: int | None = None
+    size: int = 0
+    share: tuple[int, float] | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,92 +75,81 @@ class Needs:
 class Format(abc.ABC):
     """How to cut files into pieces, and read the records of a piece."""
 
-    def prepared(self, files: Sequence[File]) -> Self:
+    def prepared(self, files: Sequence[File]) -> "Format":
         """This format, with whatever must be settled once for the whole input."""
         return self
 
-    @abc.abstractmethod
-    def pieces(self, file: File, size: int) -> list[Piece]:
-        """Cut a seekable file into pieces of about `size` bytes."""
+    def weight(self, file: File) -> int:
+        """About the bytes of a file's records."""
+        return file.size * (EXPANSION if file.compression else 1)
+
+    def pieces(self, file: File, size: int, most_shares: int) -> list[Piece]:
+        """Cut a file into pieces of about `size` bytes."""
+        if file.seekable:
+            return self.cut(file, size)
+        count = max(1, min(most_shares, self.weight(file) // max(size, 2 * STRETCH)))
+        edges = [file.size * index // count for index in range(count)]
+        shares = zip(edges, [*edges[1:], math.inf]) if count > 1 else [None]
+        return [Piece(file, size=self.weight(file) // count, share=share) for share in shares]
+
+    def cut(self, file: File, size: int) -> list[Piece]:
+        """`pieces`, for a file that can be read from the middle."""
+        return [Piece(file, size=file.size)]
 
     @abc.abstractmethod
     def read(self, piece: Piece, needs: Needs) -> Iterator[Chunk]: ...
 
+    def joined(self, files: Sequence[File]) -> bytes | None:
+        """The text of one file with the records of all these, if there is such a text."""
+        return None
 
-class Stretch(NamedTuple):
-    """The bytes of some whole records, and their offset in the file's text."""
+    def read_all(self, pieces: Sequence[Piece], needs: Needs) -> Iterator[Chunk]:
+        """Small files are read as one where the format allows, which saves most of the cost of each."""
+        for group in _small_together(pieces):
+            chunks = self._read_joined(group, needs) if len(group) > 1 else None
+            yield from self._read_apart(group, needs) if chunks is None else chunks
 
-    file: File
-    offset: int
-    data: bytes
+    def _read_apart(self, pieces: Sequence[Piece], needs: Needs) -> Iterator[Chunk]:
+        return (chunk for piece in pieces for chunk in self.read(piece, needs))
 
-    def line(self, index: int = 0) -> int:
-        """The line number of a byte of `data`, found by reading the file up to it."""
-        count, left, last = 1, self.offset, b""
-        with self.file.open() as stream:
-            while left > 0 and (data := stream.read(min(left, 4 * MB))):
-                count += count_line_ends(last + data) - count_line_ends(last)
-                left, last = left - len(data), data[-1:]
-        return count + count_line_ends(self.data[:index])
+    def _read_joined(self, pieces: Sequence[Piece], needs: Needs) -> list[Chunk] | None:
+        def where(first: int, index: int) -> str:
+            index += first
+            for chunk in self._read_apart(pieces, needs):
+                if index < chunk.rows:
+                    break
+                index -= chunk.rows
+            return chunk.where(index)
 
-    def place(self, lines: int = 0, index: int = 0) -> str:
-        return f"{self.file.name}, line {self.line(index) + lines}"
-
-    def text(self) -> str:
         try:
-            return self.data.decode()
-        except UnicodeDecodeError as error:
-            raise undecodable(self.file.name, self.line(error.start), "UTF-8", error) from None
+            if (text := self.joined([piece.file for piece in pieces])) is None:
+                return None
+            chunks = list(self.read(Piece(pieces[0].file._replace(size=len(text), system=text)), needs))
+        except InputError:  # it will be met again, and placed
+            return None
+        firsts = accumulate((chunk.rows for chunk in chunks), initial=0)
+        return [chunk._replace(where=functools.partial(where, first)) for chunk, first in zip(chunks, firsts)]
 
 
-def count_line_ends(data: bytes) -> int:
-    return data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
+def _small_together(pieces: Sequence[Piece]) -> Iterator[list[Piece]]:
+    group: list[Piece] = []
+    size = 0
+    for piece in pieces:
+        small = piece.stop is None and piece.file.size < STRETCH and piece.file.seekable
+        if group and (not small or size >= 2 * MB):
+            yield group
+            group, size = [], 0
+        if small:
+            group.append(piece)
+            size += piece.file.size
+        else:
+            yield [piece]
+    if group:
+        yield group
 
 
-def last_line_end(data: bytes, stop: int | None = None) -> int:
-    """The offset after the last line end before `stop`, or 0. A final CR may be half of one."""
-    stop = len(data) if stop is None else stop
-    after_feed = data.rfind(b"\n", 0, stop) + 1
-    return max(after_feed, data.rfind(b"\r", after_feed, min(stop, len(data) - 1)) + 1)
-
-
-def too_long(stretch: Stretch, cause: str = "") -> InputError:
-    limit = RECORD_LIMIT // MB
-    return InputError(f"{stretch.place()}: a record is longer than the limit of {limit} MB.{cause}")
-
-
-def stretches(piece: Piece, last_end: Callable[[bytes], int], size: int | None) -> Iterator[Stretch]:
-    """A piece, about `size` bytes at a time. `last_end` finds where the last whole record ends."""
-    file, offset, held = piece.file, piece.start, b""
-    with file.open(offset) as stream:
-        while True:
-            wanted = min(max(size or 256 * KB, len(held)), RECORD_LIMIT + 8 - len(held))
-            if piece.stop is not None:
-                wanted = min(wanted, piece.stop - offset - len(held))
-            more = stream.read(wanted) if wanted > 0 else b""
-            held += more
-            if not offset and held.startswith(BOM):
-                offset, held = len(BOM), held[len(BOM) :]
-            end = last_end(held) if more else len(held)
-            if len(held) > RECORD_LIMIT + 2 and not (end and more):
-                raise too_long(Stretch(file, offset, b""))
-            if end:
-                yield Stretch(file, offset, held[:end])
-                offset, held = offset + end, held[end:]
-            if not more:
-                if piece.stop is not None and offset < piece.stop:
-                    raise InputError(f"{file.name} became shorter while it was being read.")
-                return
-
-
-def cut(file: File, size: int, next_start: Callable[[int, int], int], first: int = 0) -> list[Piece]:
-    """Pieces of about `size`. `next_start(known, offset)` gives a record's start at or after `offset`,
-    or the file's size, where `known` is an earlier record's start."""
-    pieces, start = [], 0
-    while True:
-        known = max(start, first)
-        stop = next_start(known, known + size) if known + size * 1.1 < file.size else file.size
-        pieces.append(Piece(file, start, stop))
-        if stop >= file.size:
-            return pieces
-        start = stop
+def whole_lines(file: File) -> bytes:
+    """All of a small file, with no byte-order mark, and with a line end if it has any text."""
+    with file.raw() as raw:
+        data: bytes = raw.read().removeprefix(BOM)
+    return data if not data or data.endswith(b"\n") else data + b"\n"

@@ -8,22 +8,18 @@ from typing import Any
 import msgspec
 
 from mapfold.errors import InputError, show
-from mapfold.formats import base
-from mapfold.formats.base import Chunk, Format, Needs, Piece, Stretch
+from mapfold.formats.base import Chunk, Needs, Piece
+from mapfold.formats.stretches import Stretch, stretches
 from mapfold.formats.text import Text
-from mapfold.storage import File
 
 _decode = msgspec.json.Decoder().decode
 
 
-class Jsonl(Format):
+class Jsonl(Text):
     """Gives what `json.loads` gives. msgspec reads all that is strict JSON."""
 
-    def pieces(self, file: File, size: int) -> list[Piece]:
-        return Text().pieces(file, size)
-
     def read(self, piece: Piece, needs: Needs) -> Iterator[Chunk]:
-        for stretch in base.stretches(piece, base.last_line_end, needs.stretch):
+        for stretch in stretches(piece, self, needs.stretch):
             try:
                 records = list(map(_decode, filter(None, _lines(stretch))))
             except (ValueError, RecursionError):

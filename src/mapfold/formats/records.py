@@ -84,6 +84,20 @@ class Naming:
         check_same_names(names or fields, fields)
         return {name: fields[name] for name in names or fields}
 
+    def split_off(self, column: pa.Array, names: Sequence[str]) -> tuple[pa.Array, pa.Array]:
+        """A column of the tuples of some fields of the records, and one of the dicts of the rest."""
+        fields = self.native_fields(column)
+        rows = [fields] if fields else [self.row(record) for record in packing.unpack(column)]
+        for row in rows:
+            if not row.keys() > set(names):
+                raise OutputError(
+                    f"partition_by is {show(names)}, but must name some, not all, of the columns {show(list(row))}."
+                )
+        keys = [tuple(row.pop(name) for name in names) for row in rows]
+        if fields:
+            return packing.tuples(*keys[0]), packing.struct_of(dict, list(fields), list(fields.values()))
+        return packing.pack(keys), packing.pack(rows)
+
 
 def _numbered(width: int) -> list[str]:
     return [f"column_{number}" for number in range(1, width + 1)]

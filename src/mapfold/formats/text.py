@@ -3,10 +3,11 @@
 import dataclasses
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from mapfold.formats import base
-from mapfold.formats.base import Chunk, Format, Needs, Piece, Stretch
+from mapfold.formats import base, stretches
+from mapfold.formats.base import Chunk, Format, Needs, Piece
+from mapfold.formats.stretches import Ends, Stretch
 from mapfold.settings import KB, MB
 from mapfold.storage import File
 
@@ -14,7 +15,7 @@ _LINE_END = rb"(?:\r\n|\r(?!\n)|(?<!\r)\n)"
 
 
 @dataclasses.dataclass(frozen=True)
-class Text(Format):
+class Text(Format, Ends):
     """Records are what `str.split(delimiter)` gives, without an empty last one.
 
     LF, CRLF and CR are all read as LF, unless the delimiter has a CR or has no LF.
@@ -36,9 +37,9 @@ class Text(Format):
         """More than the bytes of any one delimiter."""
         return 2 * len(self.delimiter.encode()) + 1
 
-    def _last_end(self, data: bytes) -> int:
+    def last(self, data: bytes) -> int:
         if self.delimiter == "\n":
-            return base.last_line_end(data)
+            return stretches.last_line_end(data)
         return max(
             (match.end() for match in self._pattern.finditer(data) if match.end() < len(data)), default=0
         )
@@ -61,7 +62,7 @@ class Text(Format):
     def next_start(self, file: File, known: int, offset: int) -> int:
         """The first sure start of a record at or after `offset`, or the file's size."""
         position, size, margin = max(known, offset - 1), 4 * KB, 2 * self._reach
-        while position < file.size:
+        while position < min(file.size, offset + base.RECORD_LIMIT):
             begin = max(known, position - margin)
             with file.open(begin) as stream:
                 data = stream.read(size + 2 * margin)
@@ -70,11 +71,14 @@ class Text(Format):
             position, size = position + size, min(4 * size, 4 * MB)
         return file.size
 
-    def pieces(self, file: File, size: int) -> list[Piece]:
-        return base.cut(file, size, functools.partial(self.next_start, file))
+    def cut(self, file: File, size: int) -> list[Piece]:
+        return stretches.cut(file, size, functools.partial(self.next_start, file))
+
+    def joined(self, files: Sequence[File]) -> bytes | None:
+        return b"".join(map(base.whole_lines, files)) if self.delimiter == "\n" else None
 
     def read(self, piece: Piece, needs: Needs) -> Iterator[Chunk]:
-        for stretch in base.stretches(piece, self._last_end, needs.stretch):
+        for stretch in stretches.stretches(piece, self, needs.stretch):
             text = stretch.text()
             if self._any_line_end and "\r" in text:
                 text = text.replace("\r\n", "\n").replace("\r", "\n")

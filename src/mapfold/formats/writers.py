@@ -1,4 +1,4 @@
-"""Encodes columns of records as text, CSV or JSON lines."""
+"""Encodes columns of records as text, CSV or JSON lines, or on their way to Parquet."""
 
 import abc
 import dataclasses
@@ -19,9 +19,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mapfold import keys
-from mapfold.columns import buffers, packing
+from mapfold.columns import blocks, buffers, packing
 from mapfold.columns.buffers import BOOL, BYTES, DATETIME, FLOAT, INT, STR
 from mapfold.errors import OutputError, show
+from mapfold.formats import schemas
 from mapfold.formats.records import Naming, is_pair
 
 
@@ -128,10 +129,10 @@ def _lines(cells: Sequence[pa.Array], separator: str) -> memoryview:
 class Encoder(abc.ABC):
     """Encodes one task's records. `names` are its columns, once it has seen a record."""
 
-    names: list[str] | None = None
+    draft: pa.Schema | None = None
 
-    def __init__(self, naming: Naming) -> None:
-        self.naming = naming
+    def __init__(self, naming: Naming, names: list[str] | None) -> None:
+        self.naming, self.names = naming, names
 
     def header(self) -> bytes:
         return b""
@@ -213,9 +214,20 @@ class TsvEncoder(CsvEncoder):
     delimiter = "\t"
 
 
+class ParquetEncoder(Encoder):
+    """Keeps the columns as they are, and notes their types. They become Parquet once all tasks' are known."""
+
+    def encode(self, column: pa.Array) -> bytes | memoryview:
+        fields = self.naming.fields(column, None)
+        draft = schemas.schema_of(fields)
+        self.draft = draft if self.draft is None else schemas.merged([self.draft, draft])
+        return blocks.serialize(packing.struct_of(dict, list(fields), list(fields.values())))
+
+
 ENCODERS: dict[str, type[Encoder]] = {
     "text": TextEncoder,
     "csv": CsvEncoder,
     "tsv": TsvEncoder,
     "jsonl": JsonlEncoder,
+    "parquet": ParquetEncoder,
 }

@@ -1,5 +1,6 @@
 """Runs users' per-record functions, and drains what they give into columns."""
 
+import functools
 import inspect
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -156,7 +157,7 @@ class Pipeline:
                 yield compress(chunk.records, self._streamed)
                 continue
             listed = isinstance(chunk.records, list)
-            for items in [chunk.records] if listed else map(packing.unpack, packing.pieces(chunk.records)):
+            for items in [chunk.records] if listed else map(packing.unpack, packing.pieces(chunk.column)):
                 self._skipped += len(self._items)
                 self._listed += len(items)
                 self._items, self._reading = items, iter(items)
@@ -209,8 +210,8 @@ class Pipeline:
         """With no function to apply, columns pass through as they are."""
         for chunk in self._chunks:
             column = chunk.records
-            if isinstance(column, list) and not pairs:
-                column = packing.pack(column)
+            if isinstance(column, pa.RecordBatch) or (isinstance(column, list) and not pairs):
+                column = chunk.column
             if isinstance(column, pa.Array) and (not pairs or packing.is_pairs(column)):
                 column = column if self._limit is None else column[: self._limit - self.records_out]
                 self._listed += len(column)
@@ -227,3 +228,17 @@ class Pipeline:
                 yield column
             if self.records_out == self._limit:
                 return
+
+    def chunks(self, pairs: bool, origin: Callable[[int, int], str]) -> Iterator[Chunk]:
+        """The output, for a stage that takes whole columns. `origin(first, index)` places a record."""
+        chunks = self._chunks
+        if not self._ops and not pairs:
+            for chunk in chunks:
+                if isinstance(chunk.records, Iterator):
+                    self._chunks = chain([chunk], chunks)
+                    break
+                self._listed += chunk.rows
+                self.records_out += chunk.rows
+                yield chunk
+        for column in self.columns(pairs):
+            yield Chunk(column, functools.partial(origin, self.records_out - len(column)))

@@ -25,8 +25,7 @@ class Split(Source):
     size: int
 
     def chunks(self, needs: Needs, scratch: BlockFile, outcome: Outcome) -> Iterator[Chunk]:
-        for piece in self.pieces:
-            yield from self.format.read(piece, needs)
+        return self.format.read_all(self.pieces, needs)
 
 
 @dataclasses.dataclass

@@ -16,7 +16,7 @@ class ColumnStage(abc.ABC):
 
     @abc.abstractmethod
     def apply(self, chunks: Iterator[Chunk], scratch: BlockFile) -> Iterator[Chunk]:
-        """Each of `chunks` holds a column."""
+        """None of `chunks` holds an iterator."""
 
 
 Stage: TypeAlias = Op | ColumnStage
@@ -41,12 +41,9 @@ class Chain:
                 break
             stage, start = stages[stop], stop + 1
             assert isinstance(stage, ColumnStage)
-            chunks = stage.apply(self._columns(pipelines[-1], stages[:stop], stage.takes_pairs), scratch)
+            origin = functools.partial(self._origin, stages[:stop])
+            chunks = stage.apply(pipelines[-1].chunks(stage.takes_pairs, origin), scratch)
         self.first, self.last = pipelines[0], pipelines[-1]
-
-    def _columns(self, pipeline: Pipeline, stages: Sequence[Stage], pairs: bool) -> Iterator[Chunk]:
-        for column in pipeline.columns(pairs):
-            yield Chunk(column, functools.partial(self._origin, stages, pipeline.records_out - len(column)))
 
     def _origin(self, stages: Sequence[Stage], first: int, index: int) -> str:
         return Chain(self._read, stages, self._scratch).last.origin(first + index).removeprefix("at ")

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from mapfold.columns import buffers, packing
 from mapfold.errors import BadRecord, describe, show
-from mapfold.formats.csv import numbers
+from mapfold.formats.csv import dates, numbers
 
 TEXT, WHOLE, REAL = "text", "whole", "real"
 
@@ -36,6 +36,7 @@ class Converter:
     kind: Any
     decimal: str | None
     null_values: tuple[str, ...]
+    day_first: bool | None = None
 
     def column(self, cells: pa.Array) -> pa.Array:
         """The values. A `BadRecord` has the first row that cannot be converted as its index."""
@@ -71,7 +72,7 @@ class Converter:
         if self.kind in (int, float, Decimal):
             return self._typed_number
         if self.kind in (dt.date, dt.datetime):
-            return lambda cell: self.kind.fromisoformat(cell.strip())
+            return lambda cell: dates.parse(cell, self.kind, self.day_first)
         return _boolean if self.kind is bool else self.kind
 
     def _mark(self, cell: str) -> str:

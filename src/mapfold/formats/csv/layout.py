@@ -3,14 +3,16 @@
 import csv
 import dataclasses
 import functools
+import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
-from mapfold.formats import base
-from mapfold.formats.base import Piece, Stretch
+from mapfold.formats.base import Piece
 from mapfold.formats.csv import numbers
+from mapfold.formats.stretches import Ends, Stretch, stretches
 from mapfold.settings import KB, MB
 from mapfold.storage import File
 
@@ -27,6 +29,7 @@ class Dialect:
     decimal: str | None = None
     names: tuple[str, ...] | None = None
     skip_rows: int | None = None
+    day_first: bool | None = None
 
 
 class Line(NamedTuple):
@@ -53,18 +56,17 @@ class Layout:
 
 
 def split_rows(text: str, delimiter: str) -> Iterator[Line]:
-    lines = re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text)
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    reader, before = csv.reader(lines, delimiter=delimiter), 0
-    for cells in reader:
-        yield Line(cells, before, "".join(lines[before : reader.line_num]))
-        before = reader.line_num
+    lines, before, start = io.StringIO(text, newline=""), 0, 0
+    for cells in (reader := csv.reader(lines, delimiter=delimiter)):
+        yield Line(cells, before, text[start : lines.tell()])
+        before, start = reader.line_num, lines.tell()
 
 
 def _head(file: File, size: int) -> tuple[Stretch, bool]:
     """The first lines, and whether they are all."""
     head = Stretch(file, 0, b"")
-    for stretch in base.stretches(Piece(file), base.last_line_end, size):
+    for stretch in stretches(Piece(file), Ends(), size):
         if len(head.data) >= size // 2:
             return head, False
         head = head._replace(data=head.data + stretch.data) if head.data else stretch
@@ -83,7 +85,8 @@ def _sniff_lines(lines: tuple[str, ...]) -> str | None:
 
 def _sniff(text: str, default: str) -> str:
     """Ask the sniffer about the marks on each line, passing over title lines until it has an answer."""
-    lines = [line for line in _QUOTED.sub("q", text).splitlines() if line.strip(_DELIMITERS + " ")][:30]
+    every = (match[0] for match in re.finditer(r"[^\r\n]+", _QUOTED.sub("q", text)))
+    lines = list(islice((line for line in every if line.strip(_DELIMITERS + " ")), 30))
     marks = tuple(re.sub(r"[^\t;|,]+", "x", line) for line in lines)
     for first in range(min(10, max(1, len(marks) - 1))):
         found = _sniff_lines(marks[first : first + 10])
@@ -121,11 +124,16 @@ def _unique(names: Sequence[str]) -> list[str]:
 
 
 def find_layout(file: File, dialect: Dialect) -> Layout:
+    """It is remembered for a large local file, as each task of a worker would find it again."""
+    return (_remembered if file.system is None and file.size > MB else _find_layout)(file, dialect)
+
+
+def _find_layout(file: File, dialect: Dialect) -> Layout:
     size = 64 * KB
     while True:
         head, complete = _head(file, size)
         layout = _layout(head, dialect)
-        if complete or len(layout.sample) > _FEWEST_ROWS or size >= 16 * MB:
+        if complete or len(layout.sample) > _FEWEST_ROWS or size >= (4 if layout.sample else 16) * MB:
             if complete and len(layout.sample) < _SAMPLE_ROWS:
                 return layout
             return dataclasses.replace(
@@ -134,13 +142,16 @@ def find_layout(file: File, dialect: Dialect) -> Layout:
         size *= 4
 
 
+_remembered = functools.lru_cache(8)(_find_layout)
+
+
 def _layout(head: Stretch, dialect: Dialect) -> Layout:
     text = head.text()
     skipped = re.match(rf"(?:[^\r\n]*(?:\r\n?|\n|$)){{{dialect.skip_rows or 0}}}+", text)
     start = skipped.end() if skipped else len(text)
     declared = re.compile(r"sep=(.)(?:\r\n?|\n)").match(text, start)  # Excel's own hint
     start = declared.end() if declared else start
-    default = "\t" if ".tsv" in head.file.name.lower()[-8:] else ","
+    default = "\t" if head.file.suffix == ".tsv" else ","
     delimiter = dialect.delimiter or (declared[1] if declared else _sniff(text[start:], default))
 
     rows, ends = [], []

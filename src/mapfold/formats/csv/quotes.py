@@ -12,10 +12,12 @@ import numpy as np
 
 from mapfold.columns.buffers import Vector
 from mapfold.formats import base
+from mapfold.formats.stretches import Ends, last_line_end, stretches
 from mapfold.formats.text import Text
 from mapfold.settings import KB, MB
 from mapfold.storage import File
 
+UNCLOSED = "a quoted cell is never closed"
 _LINE_END = re.compile(rb"\r\n?|\n")
 
 
@@ -44,16 +46,27 @@ def open_quote(data: bytes, delimiter: str) -> int | None:
     return int(starts[-1]) if _states(flips, False)[-1] else None
 
 
-def last_row_end(data: bytes, delimiter: str) -> int:
-    """The offset after the last whole row of `data`, which starts a row, or 0."""
-    end = base.last_line_end(data)
-    if not end or b'"' not in data:
+class RowEnds(Ends):
+    def __init__(self, delimiter: str) -> None:
+        self._delimiter = delimiter
+
+    def last(self, data: bytes) -> int:
+        end = last_line_end(data)
+        if not end or b'"' not in data:
+            return end
+        starts, flips = _odd_runs(data, self._delimiter)
+        states = _states(flips, False)
+        while end and states[run := int(starts.searchsorted(end))]:
+            end = last_line_end(data, int(starts[run - 1]))
         return end
-    starts, flips = _odd_runs(data, delimiter)
-    states = _states(flips, False)
-    while end and states[run := int(starts.searchsorted(end))]:
-        end = base.last_line_end(data, int(starts[run - 1]))
-    return end
+
+    def summary(self, data: bytes) -> bytes:
+        body = data.rstrip(b'"')  # the last run of quotes may go on
+        opened = b"" if open_quote(body, self._delimiter) is None else b'"'
+        return opened + body[-1:] + b'"' * ((len(data) - len(body)) % 2)
+
+    def fault(self, summary: bytes) -> str | None:
+        return None if open_quote(summary, self._delimiter) is None else UNCLOSED
 
 
 def _inside_at(file: File, known: int, offset: int, delimiter: str) -> bool:
@@ -82,7 +95,9 @@ def next_row_start(file: File, delimiter: str, known: int, offset: int) -> int:
     start = Text().next_start(file, known, offset)
     if start >= file.size or not _inside_at(file, known, start, delimiter):
         return start
-    for stretch in base.stretches(base.Piece(file, start), base.last_line_end, 16 * KB):
+    for stretch in stretches(base.Piece(file, start), Ends(), 16 * KB):
+        if stretch.offset > start + base.RECORD_LIMIT:
+            break
         if b'"' in stretch.data:
             starts, flips = _odd_runs(stretch.data, delimiter)
             states = _states(flips, True)

@@ -1,9 +1,11 @@
 """Reads the rows of CSV files as dicts."""
 
 import dataclasses
+import datetime as dt
 import functools
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
@@ -13,10 +15,11 @@ import pyarrow.csv
 from mapfold.columns import buffers, packing
 from mapfold.columns.row import Row, find_name
 from mapfold.errors import BadRecord, InputError, show
-from mapfold.formats import base
-from mapfold.formats.base import Chunk, Format, Needs, Piece, Stretch
-from mapfold.formats.csv import cells, quotes
+from mapfold.formats import base, stretches
+from mapfold.formats.base import Chunk, Format, Needs, Piece
+from mapfold.formats.csv import cells, dates, quotes
 from mapfold.formats.csv.layout import Dialect, Layout, Line, find_layout, split_rows
+from mapfold.formats.stretches import Stretch
 from mapfold.pickling import Captured
 from mapfold.settings import MB
 from mapfold.storage import File
@@ -26,12 +29,13 @@ _SAMPLE_FILES, _SAMPLE_ROWS = 20, 1000
 
 @dataclasses.dataclass(frozen=True)
 class Csv(Format):
-    """`types` is the user's mapping. `kinds` is what the first rows of the input showed."""
+    """`types` is the user's mapping. `kinds` and `day_first` are what the input showed of its columns."""
 
     dialect: Dialect
     types: Captured
     null_values: tuple[str, ...]
     kinds: dict[str, str] = dataclasses.field(default_factory=dict)
+    day_first: dict[str, bool | None] = dataclasses.field(default_factory=dict)
 
     def prepared(self, files: Sequence[File]) -> Self:
         columns: dict[str, list[str]] = {}
@@ -51,13 +55,48 @@ class Csv(Format):
                     f"the columns are {', '.join(map(repr, columns))}."
                 )
         kinds = {name: cells.infer(column, decimal, self.null_values) for name, column in columns.items()}
-        return dataclasses.replace(self, kinds={name: kind for name, kind in kinds.items() if kind})
+        dated = [name for name, kind in self.types.load().items() if kind in (dt.date, dt.datetime)]
+        return dataclasses.replace(
+            self,
+            kinds={name: kind for name, kind in kinds.items() if kind},
+            day_first={
+                name: dates.day_first(self._cells(files, name))
+                for name in dated
+                if self.dialect.day_first is None
+            },
+        )
 
-    def pieces(self, file: File, size: int) -> list[Piece]:
+    def _cells(self, files: Sequence[File], name: str) -> Iterator[list[str]]:
+        """The different cells of one column, a stretch at a time."""
+        for file in files:
+            layout = find_layout(file, self.dialect)
+            if (found := find_name(name, layout.names)) is not None:
+                for stretch in _stretches(Piece(file), layout, MB):
+                    with suppress(InputError):  # the task that reads it will tell
+                        yield _split(stretch, layout, [layout.names.index(found)])[0].unique().to_pylist()
+
+    def cut(self, file: File, size: int) -> list[Piece]:
         layout = find_layout(file, self.dialect)
-        return base.cut(
+        return stretches.cut(
             file, size, functools.partial(quotes.next_row_start, file, layout.delimiter), layout.body
         )
+
+    def joined(self, files: Sequence[File]) -> bytes | None:
+        layout, texts = find_layout(files[0], self.dialect), list(map(base.whole_lines, files))
+        with files[0].raw() as raw:
+            head = raw.read(layout.body).removeprefix(base.BOM)
+        if not head.endswith(b"\n") or not all(
+            text.startswith(head) and quotes.open_quote(text, layout.delimiter) is None
+            for text in texts
+            if text
+        ):
+            return None
+        body = b"".join([text[len(head) :] for text in texts])
+        commas = (layout.delimiter != "," or b'"' in body) and re.search(rb",(?<=\d,)\d", body)
+        unsure = (
+            commas and re.search(rb"\.(?<=\d\.)\d", body)
+        ) or self.day_first  # each file has its own habits
+        return None if unsure else head + body
 
     def read(self, piece: Piece, needs: Needs) -> Iterator[Chunk]:
         layout = find_layout(piece.file, self.dialect)
@@ -67,10 +106,7 @@ class Csv(Format):
         indices = sorted(set(columns.values()))
         types = {find_name(name, layout.names): kind for name, kind in self.types.load().items()}
         converters = [self._converter(layout, index, types) for index in indices]
-        last_end = functools.partial(quotes.last_row_end, delimiter=layout.delimiter)
-        for stretch in base.stretches(
-            piece._replace(start=max(piece.start, layout.body)), last_end, needs.stretch or MB
-        ):
+        for stretch in _stretches(piece, layout, needs.stretch or MB):
             where = functools.partial(_where, stretch, layout.delimiter)
             values = {}
             for index, converter, column in zip(indices, converters, _split(stretch, layout, indices)):
@@ -92,7 +128,18 @@ class Csv(Format):
         kind = kind or cells.infer(_sample(layout, index), layout.decimal, self.null_values)
         # With nothing to go by, a late number is a number, so that it is never compared as text.
         kind = kind or (cells.TEXT if layout.complete else cells.WHOLE)
-        return cells.Converter(kind, layout.decimal, self.null_values)
+        day_first = self.dialect.day_first
+        if day_first is None and kind in (dt.date, dt.datetime):
+            day_first = dates.day_first([_sample(layout, index)])
+            day_first = (
+                self.day_first.get(find_name(name, self.day_first) or "") if day_first is None else day_first
+            )
+        return cells.Converter(kind, layout.decimal, self.null_values, day_first)
+
+
+def _stretches(piece: Piece, layout: Layout, size: int) -> Iterator[Stretch]:
+    rows = piece._replace(start=max(piece.start, layout.body))
+    return stretches.stretches(rows, quotes.RowEnds(layout.delimiter), size)
 
 
 def _sample(layout: Layout, index: int) -> list[str]:
@@ -113,7 +160,7 @@ def _split(stretch: Stretch, layout: Layout, indices: list[int]) -> list[pa.Arra
     if not data.isascii():
         stretch.text()
     if (opened := quotes.open_quote(data, layout.delimiter)) is not None:
-        raise InputError(f"{stretch.place(index=opened)}: a quoted cell is never closed.")
+        raise InputError(f"{stretch.place(index=opened)}: {quotes.UNCLOSED}.")
     names = [str(index) for index in range(len(layout.names))]
     wanted = [names[index] for index in indices]
     try:

@@ -1,0 +1,119 @@
+"""Hive's layout, in which the folders `name=value` above a file stand for columns of its rows."""
+
+import dataclasses
+import datetime as dt
+import re
+from collections.abc import Callable, Iterator, Sequence
+from decimal import Decimal
+from typing import Any
+from urllib.parse import quote, unquote
+
+import pyarrow as pa
+
+from mapfold.columns import packing
+from mapfold.errors import OutputError, show
+from mapfold.formats.base import Chunk, Format, Needs, Piece
+from mapfold.formats.wrappers import Wrapper, repeated
+from mapfold.storage import File
+
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+_PARSERS: dict[str, Callable[[str], Any]] = {
+    "int": int,
+    "float": float,
+    "bool": {"true": True, "false": False}.__getitem__,
+    "date": dt.date.fromisoformat,
+    "datetime": dt.datetime.fromisoformat,
+    "Decimal": Decimal,
+    "str": str,
+}
+
+
+def _spelled(value: Any) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _escaped(text: str) -> str:
+    """Letters of any script stay readable. Nothing may be a path's syntax, or hide the folder."""
+    return re.sub(
+        r"^[_.]|[^\w.\- ]| $", lambda match: quote(match[0], "").replace("_", "%5F").replace(".", "%2E"), text
+    )
+
+
+def folder_for(names: Sequence[str], values: Sequence[Any]) -> str:
+    """The path under the output of the rows that have these values.
+
+    >>> folder_for(["city", "year"], ["../a b", None])
+    'city=%2E.%2Fa b/year=__HIVE_DEFAULT_PARTITION__'
+    """
+    for name, value in zip(names, values):
+        if value is not None and type(value).__name__ not in _PARSERS:
+            raise OutputError(f"Cannot partition by {name!r}: {show(value)} is no text, number or date.")
+    return "/".join(
+        f"{_escaped(name)}={_NULL if value is None else _escaped(_spelled(value))}"
+        for name, value in zip(names, values)
+    )
+
+
+def _cells(file: File) -> dict[str, str | None]:
+    folders = (folder.partition("=") for folder in file.below.split("/")[:-1])
+    return {
+        unquote(name): None if text == _NULL else unquote(text)
+        for name, equals, text in folders
+        if name and equals
+    }
+
+
+def _inferred(texts: set[str]) -> str:
+    """The first type that gives every text back unaltered."""
+    for name in ("int", "float", "bool", "date"):
+        try:
+            if all(_spelled(_PARSERS[name](text)) == text and text not in ("nan", "inf") for text in texts):
+                return name
+        except (ValueError, KeyError):
+            continue
+    return "str"
+
+
+@dataclasses.dataclass(frozen=True)
+class Partitioned(Wrapper):
+    """Adds the folders' columns to the dicts that lack them. `kinds` has their types, once they are known."""
+
+    declared: Callable[[File], dict[str, str]] | None = None
+    kinds: dict[str, str] = dataclasses.field(default_factory=dict)
+
+    def prepared(self, files: Sequence[File]) -> Format:
+        inner, texts = self.inner.prepared(files), dict[str, set[str]]()
+        partitioned = [file for file in files if "=" in file.below]
+        for file in partitioned:
+            for name, text in _cells(file).items():
+                texts.setdefault(name, set()).update([] if text is None else [text])
+        if not texts:
+            return inner
+        declared = self.declared(partitioned[0]) if self.declared else {}
+        return Partitioned(
+            inner, None, {name: declared.get(name) or _inferred(found) for name, found in texts.items()}
+        )
+
+    def read(self, piece: Piece, needs: Needs) -> Iterator[Chunk]:
+        values = {name: self._value(name, text) for name, text in _cells(piece.file).items()}
+        if needs.fields is not None:
+            needs = dataclasses.replace(needs, fields=needs.fields - set(values))
+        for chunk in self.inner.read(piece, needs):
+            yield chunk._replace(records=_extended(chunk, values))
+
+    def _value(self, name: str, text: str | None) -> Any:
+        try:
+            return None if text is None else _PARSERS[self.kinds[name]](text)
+        except (ValueError, KeyError, ArithmeticError):
+            return text
+
+
+def _extended(chunk: Chunk, values: dict[str, Any]) -> Any:
+    records: Any = chunk.records if isinstance(chunk.records, list) else chunk.column
+    shape = packing.shape_of(records) if isinstance(records, pa.Array) else None
+    if shape is None or shape is tuple:
+        rows = records if isinstance(records, list) else packing.unpack(records)
+        return [row | values | row if isinstance(row, dict) else row for row in rows]
+    fields = dict(zip(packing.names_of(records), records.flatten()))
+    fields |= {name: repeated(value, len(records)) for name, value in values.items() if name not in fields}
+    return packing.struct_of(shape, list(fields), list(fields.values()))

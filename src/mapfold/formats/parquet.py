@@ -1,0 +1,102 @@
+"""Reads Parquet by row group, and only the columns that are used."""
+
+import functools
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import accumulate
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from mapfold.errors import InputError
+from mapfold.formats.base import EXPANSION, Chunk, Format, Needs, Piece
+from mapfold.settings import MB
+from mapfold.storage import File
+
+NOTES = b"mapfold"  # the key of what `write` records in a file's metadata
+
+
+@contextmanager
+def _opened(file: File) -> Iterator[pq.ParquetFile]:
+    with file.raw() as raw:
+        try:
+            yield pq.ParquetFile(
+                raw,
+                buffer_size=MB,
+                pre_buffer=False,
+                coerce_int96_timestamp_unit="us",
+                page_checksum_verification=True,
+            )
+        except (pa.ArrowException, OSError) as error:
+            if getattr(error, "errno", None):
+                raise
+            raise InputError(f"Cannot read {file.name} as Parquet: {error}") from None
+
+
+def notes(file: File) -> dict[str, Any]:
+    with _opened(file) as parquet:
+        return json.loads((parquet.schema_arrow.metadata or {}).get(NOTES, "{}"))
+
+
+def partition_types(file: File) -> dict[str, str]:
+    return notes(file).get("partition_types", {}) if file.size else {}
+
+
+def _groups(parquet: pq.ParquetFile) -> list[tuple[int, int, int]]:
+    """The first row, the rows and the bytes of each row group."""
+    groups = [parquet.metadata.row_group(index) for index in range(parquet.num_row_groups)]
+    firsts = accumulate((group.num_rows for group in groups), initial=0)
+    return [(first, group.num_rows, group.total_byte_size) for first, group in zip(firsts, groups)]
+
+
+class Parquet(Format):
+    """A piece's `start` and `stop` are row numbers."""
+
+    def weight(self, file: File) -> int:
+        return file.size * EXPANSION
+
+    def pieces(self, file: File, size: int, most_shares: int) -> list[Piece]:
+        with _opened(file) as parquet:
+            groups = _groups(parquet)
+        pieces, width = [], self.weight(file) / max(1, sum(rows for _, rows, _ in groups))
+        for first, rows, _ in groups:
+            # A task that begins within a row group must decode the rows before, so such cuts are few.
+            count = max(1, min(round(rows * width / size), 4 * most_shares, rows))
+            edges = [first + rows * index // count for index in range(count + 1)]
+            pieces += [
+                Piece(file, start, stop, round((stop - start) * width))
+                for start, stop in zip(edges, edges[1:])
+            ]
+        return pieces
+
+    def read(self, piece: Piece, needs: Needs) -> Iterator[Chunk]:
+        file = piece.file
+        if not file.size:
+            return
+        with _opened(file) as parquet:
+            names, total = parquet.schema_arrow.names, parquet.metadata.num_rows
+            pruned = (
+                needs.fields is not None
+                and needs.fields <= set(names)
+                and not any("." in name for name in names)
+            )
+            columns = [name for name in names if name in (needs.fields or names[:1])] if pruned else None
+            stop = total if piece.stop is None else piece.stop
+            for number, (row, rows, size) in enumerate(_groups(parquet)):
+                if row >= stop or row + rows <= piece.start or not rows:
+                    continue
+                step = max(1, min(1 << 16, (needs.stretch or 2 * MB) * rows // max(1, size)))
+                for batch in parquet.iter_batches(step, [number], columns, use_threads=False):
+                    first, row = row, row + len(batch)
+                    if row > piece.start:
+                        batch = batch[max(0, piece.start - first) : stop - first]
+                        where = functools.partial(_where, file, max(first, piece.start))
+                        yield Chunk(batch, where, self.weight(file) * len(batch) // total)
+                    if row >= stop:
+                        break
+
+
+def _where(file: File, first: int, index: int) -> str:
+    return f"{file.name}, row {first + index + 1}"

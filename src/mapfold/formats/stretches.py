@@ -1,0 +1,125 @@
+"""Reads text a stretch of whole records at a time, and cuts it into pieces."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from mapfold.errors import InputError
+from mapfold.formats.base import BOM, RECORD_LIMIT, STRETCH, Piece
+from mapfold.settings import KB, MB
+from mapfold.storage import File, undecodable
+
+_LONG = 4 * MB
+
+
+class Stretch(NamedTuple):
+    """The bytes of some whole records, and their offset in the file's text."""
+
+    file: File
+    offset: int
+    data: bytes
+
+    def line(self, index: int = 0) -> int:
+        """The line number of a byte of `data`, found by reading the file up to it."""
+        count, left, last = 1, self.offset, b""
+        with self.file.open() as stream:
+            while left > 0 and (data := stream.read(min(left, 4 * MB))):
+                count += count_line_ends(last + data) - count_line_ends(last)
+                left, last = left - len(data), data[-1:]
+        return count + count_line_ends(self.data[:index])
+
+    def place(self, lines: int = 0, index: int = 0) -> str:
+        return f"{self.file.name}, line {self.line(index) + lines}"
+
+    def text(self) -> str:
+        try:
+            return self.data.decode()
+        except UnicodeDecodeError as error:
+            raise undecodable(self.file.name, self.line(error.start), "UTF-8", error) from None
+
+
+def count_line_ends(data: bytes) -> int:
+    return data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
+
+
+def last_line_end(data: bytes, stop: int | None = None) -> int:
+    """The offset after the last line end before `stop`, or 0. A final CR may be half of one."""
+    stop = len(data) if stop is None else stop
+    after_feed = data.rfind(b"\n", 0, stop) + 1
+    return max(after_feed, data.rfind(b"\r", after_feed, min(stop, len(data) - 1)) + 1)
+
+
+class Ends:
+    """Finds where records end. These are lines."""
+
+    def last(self, data: bytes) -> int:
+        """The offset after the last whole record of `data`, which starts one, or 0."""
+        return last_line_end(data)
+
+    def summary(self, data: bytes) -> bytes:
+        """A few bytes that can stand for the start of an unfinished record, in a search for its end."""
+        return data[-KB:]
+
+    def fault(self, summary: bytes) -> str | None:
+        """What is wrong with a record that has no end, if anything."""
+        return None
+
+
+def too_long(place: str, cause: str | None = None) -> InputError:
+    hint = f", as {cause}" if cause else ""
+    return InputError(f"{place}: a record is longer than the limit of {RECORD_LIMIT // MB} MB{hint}.")
+
+
+def _check_length(start: Stretch, ends: Ends) -> None:
+    """Look for the end of a long record without holding it."""
+    length, summary = 0, b""
+    with start.file.open(start.offset) as stream:
+        while length <= RECORD_LIMIT + 2:
+            if not (more := stream.read(min(_LONG, RECORD_LIMIT + 3 - length))):
+                if fault := ends.fault(summary):
+                    raise InputError(f"{start.place()}: {fault}.")
+                return
+            if ends.last(summary + more):
+                return
+            length, summary = length + len(more), ends.summary(summary + more)
+    raise too_long(start.place(), ends.fault(summary))
+
+
+def stretches(piece: Piece, ends: Ends, size: int | None) -> Iterator[Stretch]:
+    """A piece, about `size` bytes at a time."""
+    file, offset, held, checked = piece.file, piece.start, b"", -1
+    size = STRETCH if piece.share or not size else size  # all sharers must see the same stretches
+    with file.raw() as raw:
+        stream = file.text(raw, offset)
+        while True:
+            wanted = max(size, len(held))
+            if piece.stop is not None:
+                wanted = min(wanted, piece.stop - offset - len(held))
+            more = stream.read(wanted) if wanted > 0 else b""
+            held += more
+            if not offset and held.startswith(BOM):
+                offset, held = len(BOM), held[len(BOM) :]
+            if end := ends.last(held) if more else len(held):
+                if piece.share and raw.tell() >= piece.share[1]:
+                    return
+                if not piece.share or raw.tell() >= piece.share[0]:
+                    yield Stretch(file, offset, held[:end])
+                offset, held = offset + end, held[end:]
+            elif len(held) >= _LONG and checked < offset:
+                _check_length(Stretch(file, checked := offset, b""), ends)
+            if not more:
+                if piece.stop is not None and offset < piece.stop:
+                    raise InputError(f"{file.name} became shorter while it was being read.")
+                return
+
+
+def cut(file: File, size: int, next_start: Callable[[int, int], int], first: int = 0) -> list[Piece]:
+    """Pieces of about `size`. `next_start(known, offset)` gives a record's start at or after `offset`,
+    or the file's size, where `known` is an earlier record's start."""
+    pieces, start = [], 0
+    while True:
+        known = max(start, first)
+        stop = next_start(known, known + size) if known + size * 1.1 < file.size else file.size
+        pieces.append(Piece(file, start, stop, stop - start))
+        if stop >= file.size:
+            return pieces
+        start = stop

@@ -1,0 +1,40 @@
+"""Formats that add to, or reshape, the records of another."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from mapfold.columns import buffers, packing
+from mapfold.formats.base import Chunk, Format, Needs, Piece
+from mapfold.storage import File
+
+
+def repeated(value: Any, count: int) -> pa.Array:
+    return buffers.take(packing.pack([value]), np.zeros(count, np.int64))
+
+
+@dataclasses.dataclass(frozen=True)
+class Wrapper(Format):
+    inner: Format
+
+    def prepared(self, files: Sequence[File]) -> Format:
+        return dataclasses.replace(self, inner=self.inner.prepared(files))
+
+    def weight(self, file: File) -> int:
+        return self.inner.weight(file)
+
+    def pieces(self, file: File, size: int, most_shares: int) -> list[Piece]:
+        return self.inner.pieces(file, size, most_shares)
+
+
+class WithPath(Wrapper):
+    def read(self, piece: Piece, needs: Needs) -> Iterator[Chunk]:
+        name = piece.file.name
+        for chunk in self.inner.read(piece, dataclasses.replace(needs, fields=None)):
+            if isinstance(chunk.records, list):
+                yield chunk._replace(records=[(name, record) for record in chunk.records])
+            else:
+                yield chunk._replace(records=packing.tuples(repeated(name, chunk.rows), chunk.column))
