@@ -1,4 +1,4 @@
-"""The two ends of the range: a three-line job, and a sort of six times the allowed memory."""
+"""The two ends of the range: a three-line job, and jobs with several times the allowed memory."""
 
 import json
 import sys
@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import inputs
-from measure import measure, show, take_turns
+from measure import measure, python, show, take_turns
 from run import command, output_lines
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -53,6 +53,24 @@ def large_sort():
     show('A sort with memory="512MB": the outputs are right', measures)
 
 
+def large_values():
+    """Each job makes its own records."""
+    jobs = {
+        "2 GB in one key": "[(0, os.urandom(1000)) for n in range(500)], 4000, lambda k, v: [sum(map(len, v))], [2e9]",
+        "10 M keys": "[(f'key-{part + n}', 1) for n in range(500)], 20_000, lambda k, v: [next(v)], [1e7]",
+        "100 KB values": "[(part % 7, os.urandom(100_000))], 20_000, lambda k, v: [sum(map(len, v))], [2e9]",
+    }
+    commands = {"nothing": python("mf.from_splits([[1], [2]]).collect(on='local')")}
+    for name, job in jobs.items():
+        commands[name] = python(
+            f"import os; make, parts, reducer, total = lambda part: {job}\n"
+            "pairs = mf.from_iterable(range(0, 500 * parts, 500)).flat_map(make)\n"
+            "assert [pairs.reduce_groups(reducer).reduce(mf.Sum(), memory='200MB', on='local')] == total"
+        )
+    show('Streaming reducers with memory="200MB"', take_turns(commands, 1))
+
+
 if __name__ == "__main__":
-    start_up()
-    large_sort()
+    for part in (start_up, large_sort, large_values):
+        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            part()

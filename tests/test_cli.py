@@ -66,7 +66,8 @@ def test_output_and_report(save, mapfold, tmp_path):
 def test_bad_input_gives_one_short_message(words, code, message, save, mapfold):
     save(b"a\n\xff\n")
     done = mapfold("run", *words, code=code)
-    assert message in done.stderr and done.stderr.count("\n") == 1 and not done.stdout
+    [said] = [line for line in done.stderr.splitlines() if "--resume" not in line]
+    assert message in said and not done.stdout
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ from mapfold.sources import (
     read_sequence_file,
     read_text,
 )
+from mapfold.version import __version__
 
 __all__ = [
     "Aggregate",
@@ -49,6 +50,7 @@ __all__ = [
     "TopK",
     "UsageError",
     "Variance",
+    "__version__",
     "count",
     "from_iterable",
     "from_splits",

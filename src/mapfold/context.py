@@ -55,16 +55,16 @@ def enter_job(job: str) -> None:
         _loaded_for = job
 
 
-class _PerWorker(Generic[T]):
+class PerWorker(Generic[T]):
     def __init__(self, load: Callable[[], T]) -> None:
-        self._load = load
+        self.load = load
         self._token = os.urandom(16)
 
     def __call__(self) -> T:
         if self._token not in _loaded:
             with _loading:
                 if self._token not in _loaded:
-                    _loaded[self._token] = self._load()
+                    _loaded[self._token] = self.load()
         return _loaded[self._token]
 
 
@@ -77,4 +77,4 @@ def per_worker(load: Callable[[], T]) -> Callable[[], T]:
     >>> stop_words() is stop_words()
     True
     """
-    return _PerWorker(load)
+    return PerWorker(load)

@@ -1,15 +1,18 @@
 """The errors that users catch, and the wording of failures in their code."""
 
+import errno
 import os
 import reprlib
 import traceback
 from typing import Any
 
-_PACKAGE = os.path.dirname(__file__) + os.sep
+PACKAGE = os.path.dirname(__file__) + os.sep
 
 
 class Error(Exception):
     """The base of every error that mapfold raises."""
+
+    nature = ""  # why another attempt may succeed: "passing", "memory", or "code" that may be flaky
 
 
 class InputError(Error):
@@ -34,6 +37,41 @@ class OutputError(Error):
 
 class UsageError(Error, ValueError):
     """A setting or an argument is wrong."""
+
+
+class Lost(Error):
+    """A work file is missing or damaged, so the task that wrote it must run again."""
+
+    def __init__(self, message: str, path: str = "") -> None:
+        super().__init__(message)
+        self.path = path
+
+
+_PASSING = {
+    errno.EIO,
+    errno.ESTALE,
+    errno.EAGAIN,
+    errno.EBUSY,
+    errno.ENFILE,
+    errno.ENETDOWN,
+    errno.ENETUNREACH,
+    errno.EHOSTUNREACH,
+}
+
+
+def nature_of(error: Error) -> str:
+    """What the exceptions behind an error say about trying again."""
+    causes: list[BaseException] = [error]
+    while len(causes) < 16 and (cause := causes[-1].__cause__):
+        causes.append(cause)
+    if any(isinstance(cause, MemoryError) for cause in causes):
+        return "memory"
+    if any(
+        isinstance(cause, ConnectionError | TimeoutError) or getattr(cause, "errno", None) in _PASSING
+        for cause in causes
+    ):
+        return "passing"
+    return "code" if isinstance(error, TaskError) and not isinstance(causes[-1], BadRecord | Error) else ""
 
 
 class BadRecord(Exception):
@@ -64,7 +102,7 @@ def describe(error: BaseException, where: str = "") -> str:
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith((_PACKAGE, "<frozen "))
+        if not frame.filename.startswith((PACKAGE, "<frozen "))
     ]
     cause = "".join(traceback.format_exception_only(error)).strip()
     lines = [str(error) if isinstance(error, BadRecord) else cause]

@@ -121,7 +121,7 @@ def _remote(url: str, shown: str, work_dir: str | None) -> tuple[str, Iterable[_
         listed = system.find(top, detail=True)
         for name in _visible(top, listed):
             details = listed[name]
-            stamp = [str(details.get(key)) for key in ("mtime", "LastModified", "ETag", "updated", "created")]
+            stamp = str([details.get(key) for key in ("mtime", "LastModified", "ETag", "updated", "created")])
             holder = (
                 system.cat_file(name) if url.startswith("memory:") else system
             )  # workers have other memory

@@ -1,11 +1,11 @@
 """Stages a job's output beside its destination, and publishes it whole or not at all."""
 
-import ctypes
 import errno
 import os
 import re
 import shutil
 import tempfile
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import groupby
@@ -13,16 +13,19 @@ from typing import IO
 
 import pyarrow as pa
 
-from mapfold.errors import OutputError, UsageError
+from mapfold import rejects, workspace
+from mapfold.errors import Lost, OutputError, UsageError
 from mapfold.formats.records import Naming
 from mapfold.formats.writers import ENCODERS
+from mapfold.renaming import move
 from mapfold.settings import MB, Settings, is_url
 from mapfold.tasks.writing import CODECS, Fragment, WriteSink, append, parquet_schema, writing
+from mapfold.workspace import STAGING, WorkFolder
 
 _EXTENSIONS = {".txt": "text", ".csv": "csv", ".tsv": "tsv", ".jsonl": "jsonl", ".parquet": "parquet"}
 Joiner = Callable[[list[Sequence[Fragment]], pa.Schema | None], list[str]]
 _PART_SIZE = 16 * MB
-_OURS = re.compile(r"_SUCCESS|part-\d+.*|\..*")
+_OURS = re.compile(r"_SUCCESS|_bad_records\.jsonl|part-\d+.*|\..*")
 
 
 def _parse_format(name: str) -> tuple[str | None, str]:
@@ -85,29 +88,46 @@ class Output:
             )
 
     @contextmanager
-    def staging(self, work_folder: str) -> Iterator[WriteSink]:
-        """The sink for the last tasks. Whatever is not published is removed at the end."""
-        parent = os.path.dirname(self._path) if self._stream is None else work_folder
+    def staging(self, work: WorkFolder) -> Iterator[WriteSink]:
+        """The sink for the last tasks. After a failure its folder moves into the work folder, if it can."""
+        parent, name = os.path.split(self._path) if self._stream is None else (work.path, "")
+        prefix, parked = f"{STAGING}{zlib.crc32(os.fsencode(name)):08x}-", os.path.join(work.path, "parked")
+        folder = os.path.join(parent, prefix + os.path.basename(work.path))
         with writing(self.shown):
             with suppress(FileExistsError):
                 os.makedirs(parent)
-            folder = tempfile.mkdtemp(prefix=".mapfold-", dir=parent)
+            with suppress(OSError):
+                os.rename(parked, folder)
+            if (lock := workspace.claim(folder)) is None:  # nothing is loaded from another user's folder
+                os.mkdir(folder, 0o700)
+                lock = workspace.claim(folder, new=True)
+        work.link(folder)
         try:
             yield WriteSink(
                 folder, self.shown, self._format, self._compression, self._naming, self._partition_by
             )
+        except BaseException:
+            with suppress(OSError):
+                os.rename(folder, parked)
+            raise
         finally:
-            shutil.rmtree(folder, ignore_errors=True)
+            if lock is not None:
+                os.close(lock)
+        workspace.remove(folder, None)
+        for left in workspace.abandoned(parent, prefix):  # by killed runs for the same output
+            workspace.remove(*left)
 
-    def publish(self, sink: WriteSink, fragments: Sequence[Fragment], join: Joiner) -> None:
-        """`join` runs a `PartTask` for each list of fragments."""
+    def publish(
+        self, sink: WriteSink, fragments: Sequence[Fragment], join: Joiner, bad: Sequence[rejects.Rejected]
+    ) -> str | None:
+        """`join` runs a `PartTask` for each list of fragments. Gives the path of `bad`, if it is in the output."""
         kinds = _partition_types(sink.partition_by, fragments)
         schema = parquet_schema(sink, fragments, kinds) if self._format == "parquet" else None
-        staged = os.path.join(sink.folder, "output")
         with writing(self.shown):
+            staged = os.path.join(tempfile.mkdtemp(dir=sink.folder), "output")
             if self._stream is not None:
                 self._send(self._stream, fragments, join([fragments], schema)[0] if schema else None)
-                return
+                return None
             parts = self._parts(fragments) if self._is_folder else {"": list(fragments)}
             direct = not schema and not sink.partition_by
             files = {name: _extended(part) for name, part in parts.items() if direct and part}
@@ -117,14 +137,17 @@ class Output:
                 os.makedirs(os.path.dirname(target := os.path.join(staged, name).rstrip("/")), exist_ok=True)
                 os.rename(path, target)
             if self._is_folder:
+                if bad:
+                    rejects.save(bad, os.path.join(staged, rejects.FILE_NAME))
                 open(os.path.join(staged, "_SUCCESS"), "x").close()
             self.check()
             try:
-                _move(staged, self._path, self._settings.overwrite)
+                move(staged, self._path, self._settings.overwrite)
             except OSError as error:
                 if error.errno in (errno.EEXIST, errno.ENOTEMPTY):
                     raise OutputError(f"{self.shown} was made by something else while the job ran.") from None
                 raise
+        return os.path.join(self.shown, rejects.FILE_NAME) if self._is_folder else None
 
     @staticmethod
     def _send(stream: IO[bytes], fragments: Sequence[Fragment], joined: str | None) -> None:
@@ -133,7 +156,10 @@ class Output:
                 shutil.copyfileobj(file, stream, MB)
         elif fragments:
             stream.write(fragments[0].header)
-            append(stream, (block for fragment in fragments for block in fragment.blocks))
+            try:
+                append(stream, (block for fragment in fragments for block in fragment.blocks))
+            except Lost as lost:  # what was sent cannot be taken back, so the job must not start over
+                raise OutputError(f"The output is incomplete. {lost}") from None
         stream.flush()
 
     def _parts(self, fragments: Sequence[Fragment]) -> dict[str, list[Fragment]]:
@@ -190,38 +216,3 @@ def _extended(fragments: Sequence[Fragment]) -> str:
             append(file, fragment.blocks)
             os.remove(fragment.blocks[0].path)
     return path
-
-
-def _move(staged: str, path: str, overwrite: bool) -> None:
-    """Put a file or folder in place in one step. What it replaces is left in the staging folder."""
-    if os.path.isfile(staged):
-        if overwrite:
-            with suppress(FileNotFoundError):
-                shutil.copymode(path, staged)
-            os.replace(staged, path)
-        elif not _rename(staged, path, _NO_REPLACE):
-            os.rename(staged, path)
-    elif not (overwrite and os.path.isdir(path)):
-        os.rename(staged, path)
-    else:
-        shutil.copymode(path, staged)
-        if not _rename(staged, path, _EXCHANGE):
-            os.rename(path, staged + ".old")
-            try:
-                os.rename(staged, path)
-            except BaseException:
-                os.rename(staged + ".old", path)
-                raise
-
-
-_HERE, _NO_REPLACE, _EXCHANGE = -100, 1, 2
-
-
-def _rename(source: str, target: str, flag: int) -> bool:
-    """Linux's `renameat2`. False where the system or the file system lacks it."""
-    call = getattr(ctypes.CDLL(None, use_errno=True), "renameat2", None)
-    if call is not None and call(_HERE, os.fsencode(source), _HERE, os.fsencode(target), flag) == 0:
-        return True
-    if call is not None and (code := ctypes.get_errno()) not in (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP):
-        raise OSError(code, os.strerror(code))
-    return False

@@ -15,6 +15,8 @@ import sys
 import sysconfig
 import threading
 import types
+import zlib
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -37,12 +39,37 @@ _classes: dict[bytes, type] = {}
 _defined_here: set[bytes] = set()
 _sentinels: dict[bytes, object] = {}
 _sentinel_tokens: dict[int, bytes] = {}
+_numbers: Counter[str] = Counter()
 _by_value_lock = threading.RLock()
 
 
 def user_modules() -> list[types.ModuleType]:
     """The imported modules that are neither installed nor in the standard library."""
     return [module for name, module in list(sys.modules.items()) if _is_users(name, module)]
+
+
+def module_stamps() -> dict[str, int | None]:
+    """A checksum of the file of each of the user's modules."""
+    return {path: checksum_of(path) for path in (module.__file__ or "" for module in user_modules())}
+
+
+def checksum_of(path: str) -> int | None:
+    return _checksum(path, stamp_of(path))
+
+
+@functools.lru_cache(4096)
+def _checksum(path: str, stamp: object) -> int | None:
+    with suppress(OSError), open(path, "rb") as file:
+        return zlib.crc32(file.read())
+    return None
+
+
+def stamp_of(path: str) -> tuple[int, int] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns
 
 
 def _is_users(name: str, module: object) -> bool:
@@ -85,7 +112,8 @@ def _module(name: str) -> types.ModuleType:
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, obj: Any) -> Any:
         if type(obj) is object:  # `is` against a sentinel must hold across functions
-            token = _sentinel_tokens.get(id(obj)) or os.urandom(16)
+            in_code = isinstance(self, CodePickler)  # then a resumed run gives it the same token
+            token = _sentinel_tokens.get(id(obj)) or (_numbered("object") if in_code else os.urandom(16))
             _sentinel(token, obj)
             return _sentinel, (token,)
         if isinstance(obj, types.CodeType):  # cloudpickle would drop the file name that tracebacks need
@@ -106,8 +134,8 @@ class _ValuePickler(_Pickler):
         return _class, (_token_of(obj),)
 
 
-class _CodePickler(_Pickler):
-    def __init__(self, file: io.BytesIO, by_value: bool) -> None:
+class CodePickler(_Pickler):
+    def __init__(self, file: Any, by_value: bool) -> None:
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
         self._by_value = by_value
 
@@ -144,9 +172,14 @@ def _is_plain_user_module(module: types.ModuleType) -> bool:
     return _is_users(module.__name__, module) and not hasattr(module, "__path__")
 
 
+def _numbered(name: str) -> bytes:
+    _numbers[name] += 1
+    return f"{name}#{_numbers[name]}".encode()
+
+
 def _token_of(cls: type) -> bytes:
     if cls not in _tokens:
-        token = _tokens[cls] = os.urandom(16)
+        token = _tokens[cls] = _numbered(f"{cls.__module__}.{cls.__qualname__}")
         _classes[token] = cls
         _defined_here.add(token)
     return _tokens[cls]
@@ -154,7 +187,7 @@ def _token_of(cls: type) -> bytes:
 
 def _dump_code(obj: Any, by_value: bool) -> bytes:
     file = io.BytesIO()
-    _CodePickler(file, by_value).dump(obj)
+    CodePickler(file, by_value).dump(obj)
     return file.getvalue()
 
 

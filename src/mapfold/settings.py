@@ -31,6 +31,9 @@ class Settings:
     work_dir: str | None = _setting(None, str, "Where runs spill. Default: your cache folder.")
     format: str | None = _setting(None, str, "Output format. Default: by extension, or text.")
     overwrite: bool = _setting(False, bool, "Replace an existing output.")
+    max_bad_records: int = _setting(0, int, "How many records may fail and be set aside.")
+    resume: bool = _setting(False, bool, "Reuse the finished tasks of a failed run of this job.")
+    task_timeout: float | None = _setting(None, float, "Seconds after which a task counts as hung.")
     combine: bool = _setting(True, bool, "Combine values in the map tasks.")
     lift: bool = _setting(True, bool, "Allow functions to run as column kernels.")
     report: str | None = _setting(None, str, "Also save the report to this .json file.")
@@ -61,12 +64,18 @@ def resolve(given: Mapping[str, Any]) -> Settings:
         elif name in ("work_dir", "report"):
             values[name] = as_path(name, value)
         elif known[name] is int:
-            values[name] = whole_number(name, value, least=1)
+            values[name] = whole_number(name, value, least=0 if name == "max_bad_records" else 1)
+        elif known[name] is float and not (type(value) in (int, float) and 0 < value < 1e9):
+            raise UsageError(f"{name} must be a positive number of seconds, not {value!r}.")
         elif known[name] is bool and not isinstance(value, bool):
             raise UsageError(f"{name} must be True or False, not {value!r}.")
     if not is_cluster(on := values.get("on", "auto")) and on not in ("auto", "inline", "local"):
         raise UsageError(
             f"on must be 'auto', 'inline', 'local', a Spark master URL, a SparkSession or a Dask client, not {on!r}."
+        )
+    if on == "inline" and "task_timeout" in values:
+        raise UsageError(
+            "task_timeout needs workers, as a task in this process cannot be ended. Leave `on` at 'auto'."
         )
     if report := values.get("report"):
         if not report.endswith(".json"):

@@ -1,34 +1,116 @@
-"""A job's private folder for runs and other scratch files."""
+"""A job's private folder for runs and other scratch files, and the sweeping of those that are left."""
 
+import fcntl
 import os
 import shutil
+import stat
 import tempfile
+import time
 import weakref
+from collections.abc import Iterator
+from contextlib import suppress
 
 import platformdirs
 
 from mapfold.errors import UsageError
 
+STAGING = ".mapfold-"  # begins the name of a folder beside an output
+_PREFIX, _LOCK, _LINK = "job-", "mapfold.lock", "staging"
+_KEPT_RUNS, _KEPT_SECONDS = 8, 7 * 86_400
+
+
+def claim(folder: str, new: bool = False) -> int | None:
+    """Lock a folder of ours that is private to this user and not in use. It stays locked while the result is open."""
+    with suppress(OSError):
+        status = os.lstat(folder)
+        if new or (
+            stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid() and not status.st_mode & 0o077
+        ):
+            path = os.path.join(folder, _LOCK)
+            lock = os.open(path + ".new", os.O_RDWR | os.O_CREAT, 0o600) if new else os.open(path, os.O_RDWR)
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if new:  # it takes its name only now, so that no sweep comes between
+                    os.rename(path + ".new", path)
+                return lock
+            except OSError:
+                os.close(lock)
+    return None
+
+
+def abandoned(parent: str, prefix: str) -> Iterator[tuple[str, int]]:
+    """The folders that runs have left, the newest first, each with a lock that the caller must close."""
+    found = []
+    with suppress(OSError):
+        for name in os.listdir(parent):
+            if name.startswith(prefix):
+                with suppress(OSError):
+                    found.append((os.lstat(path := os.path.join(parent, name)).st_mtime, path))
+    for _, path in sorted(found, reverse=True):
+        if (lock := claim(path)) is not None:
+            yield path, lock
+
+
+def remove(path: str, lock: int | None) -> None:
+    """Remove a folder, and the staging folder that it has a link to."""
+    with suppress(OSError):
+        staging = os.readlink(os.path.join(path, _LINK))
+        if os.path.basename(staging).startswith(STAGING):
+            shutil.rmtree(staging, ignore_errors=True)
+    shutil.rmtree(path, ignore_errors=True)
+    if lock is not None:
+        os.close(lock)
+
 
 class WorkFolder:
-    """A new folder that only this user can enter. It goes when it is closed, or no longer referred to."""
+    """A folder that only this user can enter. It goes when it is closed, or no longer referred to.
 
-    def __init__(self, work_dir: str | None) -> None:
+    With `resume`, it is the one that the last failed run of the same `job` kept, if there is one.
+    """
+
+    def __init__(self, work_dir: str | None, job: str = "", resume: bool = False) -> None:
         parent = os.path.abspath(work_dir or platformdirs.user_cache_dir("mapfold"))
+        prefix = f"{_PREFIX}{job}-"
+        found = next(abandoned(parent, prefix), None) if resume else None
         try:
-            os.makedirs(parent, exist_ok=True)
-            self.path = tempfile.mkdtemp(prefix="job-", dir=parent)
+            if found is None:
+                os.makedirs(parent, exist_ok=True)
+            self.path = found[0] if found else tempfile.mkdtemp(prefix=prefix, dir=parent)
         except OSError as error:
             raise UsageError(
                 f"Cannot use {parent} as the work_dir: {error.strerror}. Name another."
             ) from None
-        self.close = weakref.finalize(self, _remove, self.path, os.getpid())
+        self._lock = found[1] if found else claim(self.path, new=True)
+        self.close = weakref.finalize(self, _remove_own, self.path, self._lock, os.getpid())
+        if job:
+            _sweep(parent, prefix)
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         """Another process gets the path, and no say in when the folder goes."""
         return str, (self.path,)
 
+    def link(self, staging: str) -> None:
+        """Have a folder elsewhere go when this one does."""
+        with suppress(OSError):
+            os.remove(os.path.join(self.path, _LINK))
+        with suppress(OSError):
+            os.symlink(staging, os.path.join(self.path, _LINK))
 
-def _remove(path: str, owner: int) -> None:
+    def keep(self) -> None:
+        """Leave the folder for a later run to resume."""
+        if self._lock is not None and self.close.detach():
+            os.close(self._lock)
+
+
+def _remove_own(path: str, lock: int | None, owner: int) -> None:
     if os.getpid() == owner:
-        shutil.rmtree(path, ignore_errors=True)
+        remove(path, lock)
+
+
+def _sweep(parent: str, superseded: str) -> None:
+    for number, (path, lock) in enumerate(abandoned(parent, _PREFIX)):
+        useless = os.path.basename(path).startswith((superseded, _PREFIX + "-"))
+        if useless or number >= _KEPT_RUNS or os.fstat(lock).st_mtime < time.time() - _KEPT_SECONDS:
+            remove(path, lock)
+        else:
+            os.close(lock)

@@ -17,6 +17,7 @@ from mapfold.driver.job import Job
 from mapfold.errors import Error, UsageError
 from mapfold.output import Output
 from mapfold.settings import Settings, as_path, resolve
+from mapfold.version import __version__
 
 _HELP = {"help_option_names": ["-h", "--help"]}
 
@@ -73,7 +74,7 @@ def _parse(context: click.Context, words: Sequence[str], own: list[click.Option]
 
 
 @click.group(context_settings=_HELP)
-@click.version_option(package_name="mapfold")
+@click.version_option(__version__)
 def commands() -> None:
     """A fast MapReduce engine for ordinary Python functions."""
 
@@ -146,6 +147,6 @@ def main() -> None:
     except click.ClickException as error:
         terminal.say(error.format_message())
         sys.exit(error.exit_code)
-    except click.Abort:
-        terminal.say("Interrupted.")
+    except click.Abort as error:
+        terminal.say(f"Interrupted. {error.__cause__ or ''}".strip())
         sys.exit(130)

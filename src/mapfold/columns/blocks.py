@@ -1,11 +1,13 @@
 """Scratch files of compressed, checksummed columns."""
 
+import os
 import zlib
+from contextlib import suppress
 from typing import IO, NamedTuple
 
 import pyarrow as pa
 
-from mapfold.errors import Error
+from mapfold.errors import Lost
 
 # Twice as fast as LZ4's default level, for a fifth more bytes.
 _WRITE = pa.ipc.IpcWriteOptions(compression=pa.Codec("lz4", -8), use_threads=False)
@@ -26,9 +28,9 @@ class Block(NamedTuple):
                 file.seek(self.offset)
                 data = file.read(self.size)
         except OSError as error:
-            raise Error(f"The work file {self.path} is lost: {error.strerror}.") from None
+            raise Lost(f"The work file {self.path} is lost: {error.strerror}.", self.path) from None
         if zlib.crc32(data) != self.checksum:
-            raise Error(f"The work file {self.path} is damaged.")
+            raise Lost(f"The work file {self.path} is damaged.", self.path)
         return data
 
     def load(self) -> pa.Array:
@@ -57,6 +59,15 @@ class BlockFile:
         self.buffer = buffer
         self.size = 0
         self._file: IO[bytes] | None = None
+        self._others: list[BlockFile] = []
+
+    def beside(self, folder: str) -> "BlockFile":
+        """A file of the same name in another folder, which is closed with this one."""
+        self._others.append(BlockFile(os.path.join(folder, os.path.basename(self.path)), self.buffer))
+        return self._others[-1]
+
+    def sizes(self) -> dict[str, int]:
+        return {file.path: file.size for file in (self, *self._others) if file.size}
 
     def write(self, data: bytes | pa.Buffer) -> Block:
         if self._file is None:
@@ -71,5 +82,7 @@ class BlockFile:
         return self.write(serialize(column))
 
     def close(self) -> None:
-        if self._file is not None:
-            self._file.close()
+        for file in (self, *self._others):
+            if file._file is not None:
+                with suppress(OSError):  # each block was flushed, or failed, when it was written
+                    file._file.close()

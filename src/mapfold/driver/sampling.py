@@ -25,8 +25,12 @@ class _Silent(Logged):
 class SampledJob(Job):
     """A job in this process, on the first records at places spread over each input. It keeps nothing."""
 
+    resumable = False
+
     def __init__(self, node: plan.Node, settings: Settings) -> None:
-        super().__init__(node, dataclasses.replace(settings, on="inline", report=None), _Silent())
+        super().__init__(
+            node, dataclasses.replace(settings, on="inline", report=None, task_timeout=None), _Silent()
+        )
 
     def evaluate(self, node: plan.Node, parents: list[list[Input]]) -> list[Input]:
         if node.parents:
@@ -60,7 +64,7 @@ def check(node: plan.Node, settings: Settings) -> list[Finding]:
     fatal = []
     with job.running():
         try:
-            job.inputs()
+            job.persist(job.inputs)
         except MergeError as error:
             fatal.append(error.finding)
     return [finding for finding in [*job.report.findings, *fatal] if finding.kind in ("merge", "mapper")]

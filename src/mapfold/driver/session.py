@@ -1,13 +1,15 @@
 """What the phases of one run share: the scheduler, the work folder and the report."""
 
-import itertools
 import logging
 from collections import Counter
 from collections.abc import Callable, Generator, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from mapfold.columns.blocks import Block
+from mapfold.driver import skew
 from mapfold.driver.scheduler import Scheduler
+from mapfold.fingerprint import digest
+from mapfold.rejects import Rejected, too_many
 from mapfold.report import Finding, Report, Step, TaskReport
 from mapfold.settings import Settings
 from mapfold.tasks.sources import Stored
@@ -18,6 +20,8 @@ T = TypeVar("T", bound=Task)
 
 
 class Progress(Protocol):
+    announced: list[Finding]
+
     def phase(self, name: str, tasks: int) -> Callable[[], None]:
         """Announce some tasks. The function is called as each ends."""
 
@@ -28,10 +32,14 @@ class Progress(Protocol):
 class Logged:
     """The progress of a job that was started from Python: findings are warnings of the `mapfold` logger."""
 
+    def __init__(self) -> None:
+        self.announced: list[Finding] = []
+
     def phase(self, name: str, tasks: int) -> Callable[[], None]:
         return lambda: None
 
     def announce(self, finding: Finding) -> None:
+        self.announced.append(finding)
         logging.getLogger("mapfold").warning("%s", finding)
 
 
@@ -59,10 +67,14 @@ class Session:
         self.settings, self.setup, self.scheduler, self._progress = settings, setup, scheduler, progress
         self.report = Report()
         self.counters: Counter[str] = Counter()
-        self._numbers = itertools.count()
+        self.bad_records: dict[Rejected, None] = {}  # each once, though an input may be read twice
+        self._names: Counter[str] = Counter()
 
     def task(self, kind: type[T], *fields: Any) -> T:
-        return kind(self.setup, f"task-{next(self._numbers)}", *fields)
+        """A task that is named after all that it does, so that the journal knows it again."""
+        name = digest((kind, fields))
+        self._names[name] += 1
+        return kind(self.setup, f"task-{name}-{self._names[name]}", *fields)
 
     def record_task(self, item: Input, sink: Sink, limit: int | None = None) -> RecordTask:
         return self.task(RecordTask, item.source, item.ops, sink, limit)
@@ -99,13 +111,14 @@ class Session:
 
     def find(self, finding: Finding, urgent: bool) -> None:
         self.report.findings.append(finding)
-        if urgent:
+        if urgent and finding not in self._progress.announced:
             self._progress.announce(finding)
 
     def note(self, inputs: Sequence[Input], outcomes: Sequence[Outcome], step: Step | None) -> None:
         """Count tasks in the reduce phases that they end, and in the map phase of `step`."""
         for item, outcome in zip(inputs, outcomes):
             self.counters.update(outcome.counters)
+            self.bad_records.update(dict.fromkeys(outcome.bad_records))
             if item.step:
                 item.step.tasks.append(task_report("reduce", outcome, outcome.shuffled))
                 item.step.output_records += outcome.records_in if step else outcome.records_out
@@ -114,6 +127,9 @@ class Session:
                 step.tasks.append(task_report("map", outcome, outcome.records_in))
                 step.input_records += outcome.records_in
                 step.map_output_records += outcome.records_out
+        if len(self.bad_records) > (most := self.settings.max_bad_records):
+            source, line, error, _ = list(self.bad_records)[most]
+            raise too_many(most, f"{error}\n  at {source}" + f", line {line}" * (line is not None))
 
     def close(self) -> None:
         self.report.on, self.report.counters = self.scheduler.place, dict(sorted(self.counters.items()))
@@ -121,6 +137,10 @@ class Session:
             loads = [task.records for task in step.tasks if task.phase == "reduce"]
             if sum(loads):
                 step.imbalance = max(loads) * step.partitions / sum(loads)
+        if (slow := self.scheduler.slow) and not any(
+            finding.kind == "skew" for finding in self.report.findings
+        ):
+            self.find(skew.slow_task(slow), urgent=False)
         if finding := self.scheduler.placement_finding():
             self.find(finding, urgent=False)
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from mapfold.driver.attempts import Slow
 from mapfold.errors import show
 from mapfold.report import Finding, Step
 from mapfold.tasks.sinks import HeavyKeys
@@ -41,6 +42,16 @@ def hot_key(heavy: HeavyKeys, step: Step) -> Finding | None:
         share=share,
         best_speedup=1 / share,
         remedies=_REMEDIES,
+    )
+
+
+def slow_task(slow: Slow) -> Finding:
+    return Finding.of(
+        "skew",
+        f"One task took {slow.seconds:.1f} s, where the usual one took {slow.usual:.2f} s, and no second attempt "
+        f"beat it. Its data is the likely cause: {slow.task.about}. Look there for a heavy key or slow records.",
+        seconds=slow.seconds,
+        usual_seconds=slow.usual,
     )
 
 

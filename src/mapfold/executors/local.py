@@ -17,25 +17,21 @@ from contextlib import suppress
 from typing import Any
 
 from mapfold.executors.base import WorkerLost, settle
-from mapfold.pickling import user_modules
+from mapfold.pickling import module_stamps
 from mapfold.tasks.task import Outcome, Task
 
 _START = (
     "import signal, sys; signal.signal(signal.SIGINT, signal.SIG_IGN); "
-    "_, requests, answers, *sys.path = sys.argv; del sys.argv[1:]; "
-    "from mapfold.executors.worker import serve; serve(int(requests), int(answers))"
+    "_, requests, answers, lifeline, *sys.path = sys.argv; del sys.argv[1:]; "
+    "from mapfold.executors.worker import serve; serve(int(requests), int(answers), int(lifeline))"
 )
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS")
 
 
 def _surroundings() -> Any:
     """All that a worker takes from the driver when it starts. If any of it changes, it is stale."""
-    changed = []
-    for module in user_modules():
-        with suppress(OSError):
-            changed.append((module.__file__, os.stat(module.__file__ or "").st_mtime_ns))
     streams = [os.fstat(number).st_ino for number in (1, 2)]
-    return os.getpid(), os.getcwd(), list(sys.path), dict(os.environ), changed, streams
+    return os.getpid(), os.getcwd(), list(sys.path), dict(os.environ), module_stamps(), streams
 
 
 class _Worker:
@@ -43,14 +39,16 @@ class _Worker:
         self.surroundings = surroundings
         (their_requests, requests), (answers, their_answers) = os.pipe(), os.pipe()
         self._requests, self._answers = os.fdopen(requests, "wb"), os.fdopen(answers, "rb")
+        their_lifeline, lifeline = os.pipe()
+        self._lifeline, theirs = os.fdopen(lifeline, "wb"), (their_requests, their_answers, their_lifeline)
         self.process = subprocess.Popen(
-            [sys.executable, "-c", _START, str(their_requests), str(their_answers), *map(str, sys.path)],
+            [sys.executable, "-c", _START, *map(str, [*theirs, *sys.path])],
             stdin=subprocess.DEVNULL,
-            pass_fds=(their_requests, their_answers),
+            pass_fds=theirs,
             env={**dict.fromkeys(_ONE_THREAD, "1"), **os.environ},
         )
-        os.close(their_requests)
-        os.close(their_answers)
+        for pipe in theirs:
+            os.close(pipe)
 
     def ask(self, request: bytes) -> Outcome | Exception:
         try:
@@ -69,7 +67,7 @@ class _Worker:
 
     def stop(self) -> int:
         code = self.kill()
-        for pipe in (self._requests, self._answers):
+        for pipe in (self._requests, self._answers, self._lifeline):
             with suppress(OSError):
                 pipe.close()
         return code

@@ -1,5 +1,6 @@
 """A worker process: runs the tasks that come down one pipe, and answers on another."""
 
+import fcntl
 import gc
 import os
 import pickle
@@ -22,9 +23,12 @@ def _listen(requests: IO[bytes], inbox: queue.SimpleQueue[bytes]) -> None:
         os._exit(0)
 
 
-def serve(requests: int, answers: int) -> None:
-    for pipe in (requests, answers):
+def serve(requests: int, answers: int, lifeline: int) -> None:
+    for pipe in (requests, answers, lifeline):
         os.set_inheritable(pipe, False)
+    # On Linux, SIGIO ends the process when this pipe closes, even if a task never lets the listener run.
+    fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
     pa.set_cpu_count(1)
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(os.fdopen(requests, "rb"), inbox), daemon=True).start()

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from mapfold.columns import packing, tables
 from mapfold.errors import BadRecord, InputError, TaskError, describe
+from mapfold.rejects import Rejects
 from mapfold.settings import KB, MB
 from mapfold.storage import File
 
@@ -70,6 +71,7 @@ class Needs:
 
     fields: frozenset[str] | None = None
     stretch: int | None = None
+    rejects: Rejects | None = None  # takes the records that cannot be read
 
 
 class Format(abc.ABC):
@@ -106,7 +108,7 @@ class Format(abc.ABC):
     def read_all(self, pieces: Sequence[Piece], needs: Needs) -> Iterator[Chunk]:
         """Small files are read as one where the format allows, which saves most of the cost of each."""
         for group in _small_together(pieces):
-            chunks = self._read_joined(group, needs) if len(group) > 1 else None
+            chunks = self._read_joined(group, needs) if len(group) > 1 and not needs.rejects else None
             yield from self._read_apart(group, needs) if chunks is None else chunks
 
     def _read_apart(self, pieces: Sequence[Piece], needs: Needs) -> Iterator[Chunk]:

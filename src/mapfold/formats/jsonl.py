@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from mapfold.errors import InputError, show
-from mapfold.formats.base import Chunk, Needs, Piece
-from mapfold.formats.stretches import Stretch, stretches
+from mapfold.formats.base import Chunk, Needs
+from mapfold.formats.stretches import Stretch
 from mapfold.formats.text import Text
 
 _decode = msgspec.json.Decoder().decode
@@ -18,13 +18,12 @@ _decode = msgspec.json.Decoder().decode
 class Jsonl(Text):
     """Gives what `json.loads` gives. msgspec reads all that is strict JSON."""
 
-    def read(self, piece: Piece, needs: Needs) -> Iterator[Chunk]:
-        for stretch in stretches(piece, self, needs.stretch):
-            try:
-                records = list(map(_decode, filter(None, _lines(stretch))))
-            except (ValueError, RecursionError):
-                records = list(_lenient(stretch))
-            yield Chunk(records, functools.partial(_where, stretch), len(stretch.data))
+    def parse(self, needs: Needs, stretch: Stretch) -> Chunk:
+        try:
+            records = list(map(_decode, filter(None, _lines(stretch))))
+        except (ValueError, RecursionError):
+            records = list(_lenient(stretch))
+        return Chunk(records, functools.partial(_where, stretch), len(stretch.data))
 
 
 def _lines(stretch: Stretch) -> list[bytes]:
@@ -53,5 +52,10 @@ def _loads(line: bytes) -> Any:
         return json.loads(line.decode("utf-8-sig"))
 
 
+@functools.lru_cache(1)
+def _line_numbers(stretch: Stretch) -> list[int]:
+    return [number for number, line in enumerate(_lines(stretch)) if line.strip()]
+
+
 def _where(stretch: Stretch, index: int) -> str:
-    return stretch.place([number for number, line in enumerate(_lines(stretch)) if line.strip()][index])
+    return stretch.place(_line_numbers(stretch)[index])

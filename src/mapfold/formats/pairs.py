@@ -66,7 +66,7 @@ class KeyValues(Format):
             from mapfold.formats.parquet import notes
 
             names = notes(piece.file).get("key_names")
-        for chunk in inner.read(piece, Needs(stretch=needs.stretch)):
+        for chunk in inner.read(piece, Needs(stretch=needs.stretch, rejects=needs.rejects)):
             records = chunk.records if isinstance(chunk.records, list) else packing.unpack(chunk.column)
             if type(inner) is Text:
                 yield chunk._replace(records=[line.partition("\t")[::2] for line in records])

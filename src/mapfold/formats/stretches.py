@@ -1,10 +1,12 @@
 """Reads text a stretch of whole records at a time, and cuts it into pieces."""
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from mapfold.errors import InputError
-from mapfold.formats.base import BOM, RECORD_LIMIT, STRETCH, Piece
+from mapfold.formats.base import BOM, RECORD_LIMIT, STRETCH, Chunk, Needs, Piece
+from mapfold.rejects import Rejects
 from mapfold.settings import KB, MB
 from mapfold.storage import File, undecodable
 
@@ -17,15 +19,11 @@ class Stretch(NamedTuple):
     file: File
     offset: int
     data: bytes
+    first_line: int | None = None
 
     def line(self, index: int = 0) -> int:
-        """The line number of a byte of `data`, found by reading the file up to it."""
-        count, left, last = 1, self.offset, b""
-        with self.file.open() as stream:
-            while left > 0 and (data := stream.read(min(left, 4 * MB))):
-                count += count_line_ends(last + data) - count_line_ends(last)
-                left, last = left - len(data), data[-1:]
-        return count + count_line_ends(self.data[:index])
+        """The line number of a byte of `data`. Unless it is known, the file is read up to it."""
+        return (self.first_line or _line_at(self.file, self.offset)) + count_line_ends(self.data[:index])
 
     def place(self, lines: int = 0, index: int = 0) -> str:
         return f"{self.file.name}, line {self.line(index) + lines}"
@@ -37,8 +35,26 @@ class Stretch(NamedTuple):
             raise undecodable(self.file.name, self.line(error.start), "UTF-8", error) from None
 
 
+@functools.lru_cache(1)
+def _known_lines(file: File) -> dict[int, int]:
+    return {0: 1}
+
+
+def _line_at(file: File, offset: int) -> int:
+    known = _known_lines(file)
+    if offset not in known:
+        start = max(place for place in known if place < offset)
+        count, left, last = known[start], offset - start, b""
+        with file.open(start) as stream:
+            while left > 0 and (data := stream.read(min(left, 4 * MB))):
+                count += count_line_ends(last + data) - count_line_ends(last)
+                left, last = left - len(data), data[-1:]
+        known[offset] = count
+    return known[offset]
+
+
 def count_line_ends(data: bytes) -> int:
-    return data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
+    return data.count(b"\n") + (data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0)
 
 
 def last_line_end(data: bytes, stop: int | None = None) -> int:
@@ -110,6 +126,37 @@ def stretches(piece: Piece, ends: Ends, size: int | None) -> Iterator[Stretch]:
                 if piece.stop is not None and offset < piece.stop:
                     raise InputError(f"{file.name} became shorter while it was being read.")
                 return
+
+
+def chunks(piece: Piece, ends: Ends, needs: Needs, parse: Callable[[Stretch], Chunk]) -> Iterator[Chunk]:
+    """The records of each stretch. Under `max_bad_records`, one that fails is halved down to the records at fault."""
+    line = None
+    for stretch in stretches(piece, ends, needs.stretch):
+        if needs.rejects is None:
+            yield parse(stretch)
+            continue
+        if not piece.file.seekable:  # to count the lines later would be to decompress them again
+            stretch = stretch._replace(first_line=line or stretch.line())
+            line = stretch.line(len(stretch.data))
+        yield from _forgiving(stretch, ends, needs.rejects, parse)
+
+
+def _forgiving(
+    stretch: Stretch, ends: Ends, rejects: Rejects, parse: Callable[[Stretch], Chunk]
+) -> Iterator[Chunk]:
+    file, offset, data, _ = stretch
+    try:
+        yield parse(stretch)
+    except InputError as error:
+        if middle := ends.last(data[: len(data) // 2]) or ends.last(data[:-1]):
+            for start, stop in ((0, middle), (middle, len(data))):
+                half = Stretch(file, offset + start, data[start:stop], stretch.line(start))
+                yield from _forgiving(half, ends, rejects, parse)
+        elif ends.fault(data):  # it may have swallowed any number of records
+            raise
+        else:
+            cause = str(error).removeprefix(stretch.place()).lstrip(":, ")
+            rejects.add(stretch.place(), cause, data.rstrip(b"\r\n").decode(errors="backslashreplace"), error)
 
 
 def cut(file: File, size: int, next_start: Callable[[int, int], int], first: int = 0) -> list[Piece]:

@@ -78,15 +78,22 @@ class Text(Format, Ends):
         return b"".join(map(base.whole_lines, files)) if self.delimiter == "\n" else None
 
     def read(self, piece: Piece, needs: Needs) -> Iterator[Chunk]:
-        for stretch in stretches.stretches(piece, self, needs.stretch):
-            text = stretch.text()
-            if self._any_line_end and "\r" in text:
-                text = text.replace("\r\n", "\n").replace("\r", "\n")
-            records = text.split(self.delimiter)
-            if not records[-1]:
-                records.pop()
-            yield Chunk(records, functools.partial(self._where, stretch), len(stretch.data))
+        return stretches.chunks(piece, self, needs, functools.partial(self.parse, needs))
 
-    def _where(self, stretch: Stretch, index: int) -> str:
-        starts = [0, *(match.end() for match in self._pattern.finditer(stretch.data))]
-        return stretch.place(index=starts[index])
+    def parse(self, needs: Needs, stretch: Stretch) -> Chunk:
+        text = stretch.text()
+        if self._any_line_end and "\r" in text:
+            text = text.replace("\r\n", "\n").replace("\r", "\n")
+        records = text.split(self.delimiter)
+        if not records[-1]:
+            records.pop()
+        return Chunk(records, functools.partial(_where, self._pattern, stretch), len(stretch.data))
+
+
+@functools.lru_cache(1)
+def _starts(pattern: re.Pattern[bytes], data: bytes) -> list[int]:
+    return [0, *(match.end() for match in pattern.finditer(data))]
+
+
+def _where(pattern: re.Pattern[bytes], stretch: Stretch, index: int) -> str:
+    return stretch.place(index=_starts(pattern, stretch.data)[index])

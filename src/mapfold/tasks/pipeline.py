@@ -64,22 +64,25 @@ def yielding(function: Callable[..., Any], role: str) -> Callable[..., Iterable[
     return checked
 
 
-def _apply(kind: str, function: Any, records: Iterator[Any]) -> Iterator[Any]:
+Step = Callable[[Iterator[Any]], Iterator[Any]]
+
+
+def step_of(op: Op) -> Step:
     # Generator expressions, because map() and filter() take a user's StopIteration for the end.
-    if kind == "map":
-        return (function(record) for record in records)
-    if kind == "filter":
-        return (record for record in records if function(record))
-    if kind == "key_by":
-        return (
+    function = op.function.load()
+    if op.kind == "map":
+        return lambda records: (function(record) for record in records)
+    if op.kind == "filter":
+        return lambda records: (record for record in records if function(record))
+    if op.kind == "key_by":
+        return lambda records: (
             (function(record), record)
             if type(record) in IMMUTABLE
             else (freeze(record), function(record))[::-1]
             for record in records
         )
-    if kind == "flat_map":
-        return chain.from_iterable(map(yielding(function, "The flat_map function"), records))
-    return chain.from_iterable(map(yielding(function, "The map_splits function"), [records]))
+    function = yielding(function, f"The {op.kind} function")
+    return lambda records: chain.from_iterable(map(function, records if op.kind == "flat_map" else [records]))
 
 
 def _ends_in_pairs(ops: Sequence[Op]) -> bool:
@@ -89,7 +92,7 @@ def _ends_in_pairs(ops: Sequence[Op]) -> bool:
     )
 
 
-def _as_pair(record: Any) -> Any:
+def as_pair(record: Any) -> Any:
     if not isinstance(record, tuple | list) or len(record) != 2:
         raise BadRecord(f"Expected a (key, value) pair, but got the {type(record).__name__} {show(record)}.")
     return record
@@ -112,7 +115,7 @@ class _PairTaker:
         key_type, value_type = self._key_type, self._value_type
         all_keys, all_values = key_type, value_type
         if not self._surely_pairs:
-            records = (item if type(item) is tuple and len(item) == 2 else _as_pair(item) for item in records)
+            records = (item if type(item) is tuple and len(item) == 2 else as_pair(item) for item in records)
         for key, value in records:
             if type(key) is not key_type:
                 key, all_keys = freeze(key), None
@@ -144,7 +147,8 @@ class Pipeline:
         self._reading: Iterator[Any] = iter(())
         self._skipped = self._listed = 0
         self._streamed = count(1)
-        self.records_out = 0
+        self.records_out, self._pairs = 0, False
+        self._passes = not ops  # whether chunks may go through whole
 
     def records_in(self) -> int:
         """The number of records read. Ask once, at the end."""
@@ -167,16 +171,24 @@ class Pipeline:
     def _records(self, chunks: Iterable[Chunk]) -> Iterator[Any]:
         records: Iterator[Any] = chain.from_iterable(self._lists(chunks))
         for op in self._ops:
-            records = _apply(op.kind, op.function.load(), records)
+            records = step_of(op)(records)
         return records
+
+    def _position(self) -> tuple[Chunk | None, int, list[Any]]:
+        """The chunk that is being read, the number in it of the last record read, and that record if it is known."""
+        index = max(0, len(self._items) - operator.length_hint(self._reading) - 1)
+        return self._chunk, self._skipped + index, self._items[index : index + 1]
 
     def where(self) -> str:
         """The origin of the record that was read last."""
-        if self._chunk is None:
-            return ""
-        index = len(self._items) - operator.length_hint(self._reading) - 1
-        record = f": {show(self._items[index])}" if self._items else ""
-        return f"at {self._chunk.where(self._skipped + max(index, 0))}{record}"
+        chunk, index, record = self._position()
+        return (
+            "" if chunk is None else f"at {chunk.where(index)}" + (f": {show(record[0])}" if record else "")
+        )
+
+    def set_aside(self, index: int, error: BadRecord) -> bool:
+        """Drop a record of the last batch that the sink cannot take, if that is allowed."""
+        return False
 
     def origin(self, index: int) -> str:
         """The origin of the output record number `index`, found by running up to it."""
@@ -221,8 +233,9 @@ class Pipeline:
 
     def columns(self, pairs: bool = False) -> Iterator[pa.Array]:
         """The output, a batch at a time. With `pairs`, each is a column of 2-tuples."""
+        self._pairs = pairs
         take = _PairTaker(_ends_in_pairs(self._ops)) if pairs else _take_records
-        for column in self._drain(self._chunks, take) if self._ops else self._passed(pairs, take):
+        for column in self._passed(pairs, take) if self._passes else self._drain(self._chunks, take):
             if len(column):
                 self.records_out += len(column)
                 yield column
@@ -232,7 +245,7 @@ class Pipeline:
     def chunks(self, pairs: bool, origin: Callable[[int, int], str]) -> Iterator[Chunk]:
         """The output, for a stage that takes whole columns. `origin(first, index)` places a record."""
         chunks = self._chunks
-        if not self._ops and not pairs:
+        if self._passes and not pairs:
             for chunk in chunks:
                 if isinstance(chunk.records, Iterator):
                     self._chunks = chain([chunk], chunks)

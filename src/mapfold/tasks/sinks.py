@@ -2,10 +2,9 @@
 
 import copy
 import dataclasses
-import os
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,12 +34,8 @@ class StoreSink(Sink):
     pairs: bool = False
 
     def consume(self, pipeline: Pipeline, scratch: BlockFile) -> list[Block]:
-        if self.folder is None:
-            return [scratch.put(column) for column in pipeline.columns(self.pairs)]
-        with closing(
-            BlockFile(os.path.join(self.folder, os.path.basename(scratch.path)), scratch.buffer)
-        ) as file:
-            return [file.put(column) for column in pipeline.columns(self.pairs)]
+        file = scratch if self.folder is None else scratch.beside(self.folder)
+        return [file.put(column) for column in pipeline.columns(self.pairs)]
 
 
 class HeavyKeys:
@@ -81,7 +76,9 @@ class ShuffleSink(Sink):
     def consume(self, pipeline: Pipeline, scratch: BlockFile) -> Shuffled:
         sorter = _Sorter(copy.copy(self.shuffle), scratch, self.samples)
         for pairs in pipeline.columns(pairs=True):
-            for piece in packing.pieces(pairs, len(pairs), scratch.buffer // 4):
+            for piece in packing.pieces(
+                selected := sorter.selected(pairs, pipeline), len(selected) + 1, scratch.buffer // 4
+            ):
                 sorter.add(*piece.flatten())
         return sorter.close()
 
@@ -111,10 +108,20 @@ class _Sorter:
         self._key_types: set[pa.DataType] = set()
         self._checker = Checker(shuffle.probes())
 
+    def selected(self, pairs: pa.Array, pipeline: Pipeline) -> pa.Array:
+        """The keys, checked, with what the shuffle takes of the values."""
+        while len(pairs):
+            try:
+                ordering.check_keys(pairs.field(0), self._shuffle.loose)
+                return packing.tuples(pairs.field(0), self._shuffle.select(pairs.field(1)))
+            except BadRecord as error:
+                if (row := error.index) is None or not pipeline.set_aside(row, error):
+                    with _counting_from(self._added):
+                        raise
+                pairs = packing.pack(packing.unpack(pairs[:row]) + packing.unpack(pairs[row + 1 :]))
+        return pairs
+
     def add(self, keys: pa.Array, values: pa.Array) -> None:
-        with _counting_from(self._added):
-            ordering.check_keys(keys, self._shuffle.loose)
-            values = self._shuffle.select(values)
         self._keys.append(keys)
         self._values.append(values)
         self._added += len(keys)

@@ -24,6 +24,15 @@ class Split(Source):
     pieces: Sequence[Piece]
     size: int
 
+    @property
+    def about(self) -> str:
+        first = self.pieces[0]
+        return (
+            first.file.name
+            + f", from {first.start:,} on" * bool(first.start)
+            + " and the files after it" * (len(self.pieces) > 1)
+        )
+
     def chunks(self, needs: Needs, scratch: BlockFile, outcome: Outcome) -> Iterator[Chunk]:
         return self.format.read_all(self.pieces, needs)
 
@@ -35,6 +44,10 @@ class Stored(Source):
     columns: Sequence[bytes | Block]
     size: int
     first: int = 0
+
+    @property
+    def about(self) -> str:
+        return f"the items from number {self.first} on"
 
     def chunks(self, needs: Needs, scratch: BlockFile, outcome: Outcome) -> Iterator[Chunk]:
         first = self.first

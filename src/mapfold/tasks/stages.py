@@ -2,11 +2,14 @@
 
 import abc
 import functools
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
 from mapfold.columns.blocks import BlockFile
 from mapfold.formats.base import Chunk, Needs
+from mapfold.rejects import Rejects
+from mapfold.tasks.forgiving import ForgivingPipeline
 from mapfold.tasks.pipeline import Op, Pipeline, needs_of
 
 
@@ -27,16 +30,22 @@ class Chain:
     """`first` is the pipeline that reads the source, and `last` the one that gives the task's records."""
 
     def __init__(
-        self, read: Opener, stages: Sequence[Stage], scratch: BlockFile, limit: int | None = None
+        self,
+        read: Opener,
+        stages: Sequence[Stage],
+        scratch: BlockFile,
+        limit: int | None = None,
+        rejects: Rejects | None = None,
     ) -> None:
-        self._read, self._scratch = read, scratch
+        self._read, self._scratch, self._forgives = read, scratch, rejects is not None
         ops = [stage for stage in stages[: _next_column_stage(stages, 0)] if isinstance(stage, Op)]
-        chunks, start = read(needs_of(ops)), 0
+        chunks, start = read(Needs(rejects=rejects) if rejects else needs_of(ops)), 0
         pipelines = []
         while True:
             stop = _next_column_stage(stages, start)
             ops = [stage for stage in stages[start:stop] if isinstance(stage, Op)]
-            pipelines.append(Pipeline(chunks, ops, scratch.buffer, limit if stop == len(stages) else None))
+            given = chunks, ops, scratch.buffer, limit if stop == len(stages) else None
+            pipelines.append(ForgivingPipeline(*given, rejects) if rejects else Pipeline(*given))
             if stop == len(stages):
                 break
             stage, start = stages[stop], stop + 1
@@ -46,7 +55,12 @@ class Chain:
         self.first, self.last = pipelines[0], pipelines[-1]
 
     def _origin(self, stages: Sequence[Stage], first: int, index: int) -> str:
-        return Chain(self._read, stages, self._scratch).last.origin(first + index).removeprefix("at ")
+        rejects = Rejects(sys.maxsize, []) if self._forgives else None
+        return (
+            Chain(self._read, stages, self._scratch, None, rejects)
+            .last.origin(first + index)
+            .removeprefix("at ")
+        )
 
 
 def _next_column_stage(stages: Sequence[Stage], start: int) -> int:

@@ -2,26 +2,34 @@
 
 import abc
 import dataclasses
+import faulthandler
 import gc
 import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from mapfold import context
 from mapfold.columns.blocks import BlockFile
-from mapfold.errors import BadRecord, Error, TaskError, describe
+from mapfold.errors import BadRecord, Error, TaskError, describe, nature_of
 from mapfold.formats.base import Chunk, Needs
-from mapfold.pickling import Captured
+from mapfold.pickling import Captured, module_stamps
+from mapfold.rejects import Rejected, Rejects
 from mapfold.tasks.pipeline import Pipeline
 from mapfold.tasks.stages import Chain, Stage
+
+ATTEMPTS = 4
 
 
 class Source(abc.ABC):
     """The input of one task. `size` is about its bytes."""
 
     size: int
+
+    @property
+    def about(self) -> str:
+        return "a range of keys"
 
     @abc.abstractmethod
     def chunks(self, needs: Needs, scratch: BlockFile, outcome: "Outcome") -> Iterator[Chunk]: ...
@@ -50,21 +58,38 @@ class Outcome:
     reused: bool = False
     lifted: bool = False
     notes: list[str] = dataclasses.field(default_factory=list)
+    bad_records: list[Rejected] = dataclasses.field(default_factory=list)
+    files: dict[str, int] = dataclasses.field(default_factory=dict)  # the size of each that it wrote
+    modules: dict[str, Any] = dataclasses.field(default_factory=dict)  # the stamps of the user's
     sampled: float = 0.0  # the bytes that a sample took of its input
 
 
 class Setup(NamedTuple):
     """What all tasks of a job share: its work folder, the bytes each may gather, and users' classes."""
 
+    run: str
     folder: str
     buffer: int
     classes: Sequence[Captured]
+    max_bad_records: int = 0
+    timeout: float | None = None
+    lift: bool = True
 
 
 @dataclasses.dataclass(frozen=True)
 class Task(abc.ABC):
     setup: Setup
     name: str
+    reusable: ClassVar[bool] = True  # whether all that it writes is in its scratch file
+
+    @property
+    def about(self) -> str:
+        """What it reads, in words."""
+        return "a range of keys"
+
+    @property
+    def stack_path(self) -> str:
+        return os.path.join(self.setup.folder, f"{self.name}.stack")
 
     @property
     def size(self) -> int:
@@ -75,19 +100,40 @@ class Task(abc.ABC):
     def work(self, scratch: BlockFile, outcome: Outcome) -> Any: ...
 
     def run(self) -> Outcome:
-        began, outcome = time.perf_counter(), Outcome(host=os.uname().nodename)
-        folder, buffer, classes = self.setup
-        context.enter_job(folder)
-        for definition in classes:
+        began, outcome, folder = time.perf_counter(), Outcome(host=os.uname().nodename), self.setup.folder
+        context.enter_job(self.setup.run)
+        for definition in self.setup.classes:
             definition.load()
-        scratch = BlockFile(os.path.join(folder, self.name), buffer)
+        scratch = BlockFile(os.path.join(folder, self.name), self.setup.buffer)
         try:
-            with closing(scratch), _rare_collections(), context.counting() as counters:
-                outcome.result = self.work(scratch, outcome)
-        except OSError as error:
-            raise Error(f"Cannot write in the work_dir {folder}: {error.strerror or error}.") from error
-        outcome.counters, outcome.seconds = dict(counters), time.perf_counter() - began
+            try:
+                with closing(scratch), self._watched(), _rare_collections(), context.counting() as counters:
+                    outcome.result = self.work(scratch, outcome)
+            except OSError as error:
+                raise Error(
+                    f"Cannot write in the work_dir {folder}: {error.strerror or error}. "
+                    "Free some space there, or name another work_dir."
+                ) from error
+            except MemoryError as error:
+                raise Error("A task ran out of memory. Lower `memory` or `workers`.") from error
+        except Error as error:
+            error.nature = nature_of(error)
+            raise
+        outcome.counters, outcome.files, outcome.modules = dict(counters), scratch.sizes(), module_stamps()
+        outcome.seconds = time.perf_counter() - began
         return outcome
+
+    @contextmanager
+    def _watched(self) -> Iterator[None]:
+        if self.setup.timeout is None:
+            yield
+            return
+        with open(self.stack_path, "w") as file:
+            faulthandler.dump_traceback_later(self.setup.timeout, file=file)
+            try:
+                yield
+            finally:
+                faulthandler.cancel_dump_traceback_later()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,17 +149,26 @@ class RecordTask(Task):
     def size(self) -> int:
         return self.source.size
 
+    @property
+    def about(self) -> str:
+        return self.source.about
+
     def work(self, scratch: BlockFile, outcome: Outcome) -> Any:
-        def chain() -> Chain:
+        def chain(found: list[Rejected]) -> Chain:
+            rejects = Rejects(self.setup.max_bad_records, found) if self.setup.max_bad_records else None
             return Chain(
-                lambda needs: self.source.chunks(needs, scratch, outcome), self.ops, scratch, self.limit
+                lambda needs: self.source.chunks(needs, scratch, outcome),
+                self.ops,
+                scratch,
+                self.limit,
+                rejects,
             )
 
-        running = chain()
+        running = chain(outcome.bad_records)
         try:
             result = self.sink.consume(running.last, scratch)
         except BadRecord as error:
-            where = "" if error.index is None else chain().last.origin(error.index)
+            where = "" if error.index is None else chain([]).last.origin(error.index)
             raise TaskError(describe(error, where)) from error
         outcome.records_in, outcome.records_out = running.first.records_in(), running.last.records_out
         return result

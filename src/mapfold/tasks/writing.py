@@ -4,7 +4,7 @@ import dataclasses
 import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from typing import IO, NamedTuple
 
 import pyarrow as pa
@@ -83,11 +83,11 @@ class WriteSink(Sink):
                 yield hive.folder_for(self.partition_by, values), kinds, rows[start:stop]
 
     def consume(self, pipeline: Pipeline, scratch: BlockFile) -> list[Fragment]:
-        file = BlockFile(os.path.join(self.folder, os.path.basename(scratch.path)), scratch.buffer)
+        file = scratch.beside(self.folder)
         fragments: dict[tuple[str, tuple[str, ...]], list[Block]] = {}
         encoder = ENCODERS[self.format](self.naming, self.names)
         header = b""
-        with writing(self.shown), closing(file):
+        with writing(self.shown):
             for folder, kinds, column in self._shared_out(pipeline, scratch.buffer):
                 for data in map(encoder.encode, packing.pieces(column, rows=1 << 14)):
                     if not fragments and (header := encoder.header()):
@@ -111,6 +111,7 @@ class PartTask(Task):
     sink: WriteSink
     fragments: Sequence[Fragment]
     schema: pa.Schema | None
+    reusable = False
 
     def work(self, scratch: BlockFile, outcome: Outcome) -> str:
         path = os.path.join(self.sink.folder, self.name)

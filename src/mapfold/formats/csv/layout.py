@@ -146,7 +146,7 @@ _remembered = functools.lru_cache(8)(_find_layout)
 
 
 def _layout(head: Stretch, dialect: Dialect) -> Layout:
-    text = head.text()
+    text = head.data.decode(errors="surrogateescape")  # a row is checked when it is read
     skipped = re.match(rf"(?:[^\r\n]*(?:\r\n?|\n|$)){{{dialect.skip_rows or 0}}}+", text)
     start = skipped.end() if skipped else len(text)
     declared = re.compile(r"sep=(.)(?:\r\n?|\n)").match(text, start)  # Excel's own hint
@@ -174,4 +174,6 @@ def _layout(head: Stretch, dialect: Dialect) -> Layout:
     sample = [row.cells for row in rows]
     marks = numbers.decimal_marks({cell for cells in sample for cell in cells})
     decimal = dialect.decimal or ("." if "." in marks else "," if marks else None)
-    return Layout(delimiter, decimal, _unique(names), head.offset + len(text[:start].encode()), sample)
+    above = head._replace(data=text[:start].encode(errors="surrogateescape"))
+    above.text()
+    return Layout(delimiter, decimal, _unique(names), head.offset + len(above.data), sample)

@@ -71,7 +71,9 @@ class Csv(Format):
         for file in files:
             layout = find_layout(file, self.dialect)
             if (found := find_name(name, layout.names)) is not None:
-                for stretch in _stretches(Piece(file), layout, MB):
+                for stretch in stretches.stretches(
+                    Piece(file, layout.body), quotes.RowEnds(layout.delimiter), MB
+                ):
                     with suppress(InputError):  # the task that reads it will tell
                         yield _split(stretch, layout, [layout.names.index(found)])[0].unique().to_pylist()
 
@@ -106,9 +108,9 @@ class Csv(Format):
         indices = sorted(set(columns.values()))
         types = {find_name(name, layout.names): kind for name, kind in self.types.load().items()}
         converters = [self._converter(layout, index, types) for index in indices]
-        for stretch in _stretches(piece, layout, needs.stretch or MB):
-            where = functools.partial(_where, stretch, layout.delimiter)
-            values = {}
+
+        def parse(stretch: Stretch) -> Chunk:
+            where, values = functools.partial(_where, stretch, layout.delimiter), {}
             for index, converter, column in zip(indices, converters, _split(stretch, layout, indices)):
                 try:
                     values[index] = converter.column(column)
@@ -116,11 +118,13 @@ class Csv(Format):
                     raise InputError(
                         f"{where(error.index or 0)}, column {layout.names[index]!r}: {error}"
                     ) from None
-            yield Chunk(
-                packing.struct_of(shape, list(columns), [values[i] for i in columns.values()]),
-                where,
-                len(stretch.data),
-            )
+            rows = packing.struct_of(shape, list(columns), [values[index] for index in columns.values()])
+            return Chunk(rows, where, len(stretch.data))
+
+        body, ends = piece._replace(start=max(piece.start, layout.body)), quotes.RowEnds(layout.delimiter)
+        yield from stretches.chunks(
+            body, ends, dataclasses.replace(needs, stretch=needs.stretch or MB), parse
+        )
 
     def _converter(self, layout: Layout, index: int, types: dict[Any, Any]) -> cells.Converter:
         name = layout.names[index]
@@ -135,11 +139,6 @@ class Csv(Format):
                 self.day_first.get(find_name(name, self.day_first) or "") if day_first is None else day_first
             )
         return cells.Converter(kind, layout.decimal, self.null_values, day_first)
-
-
-def _stretches(piece: Piece, layout: Layout, size: int) -> Iterator[Stretch]:
-    rows = piece._replace(start=max(piece.start, layout.body))
-    return stretches.stretches(rows, quotes.RowEnds(layout.delimiter), size)
 
 
 def _sample(layout: Layout, index: int) -> list[str]:
@@ -209,5 +208,10 @@ def _checked_rows(stretch: Stretch, layout: Layout) -> Iterator[list[str]]:
         yield row.cells
 
 
+@functools.lru_cache(1)
+def _line_numbers(stretch: Stretch, delimiter: str) -> list[int]:
+    return [row.before for row in _rows(stretch, delimiter)]
+
+
 def _where(stretch: Stretch, delimiter: str, index: int) -> str:
-    return stretch.place(list(_rows(stretch, delimiter))[index].before)
+    return stretch.place(_line_numbers(stretch, delimiter)[index])

@@ -1,0 +1,126 @@
+"""The life of one run: its inputs, its work folder, starting over after a loss, and what it leaves."""
+
+import os
+import sys
+import sysconfig
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from typing import TypeVar
+
+import platformdirs
+
+from mapfold import plan, rejects
+from mapfold.driver.journal import Journal
+from mapfold.driver.scheduler import Scheduler
+from mapfold.driver.session import Progress, Session
+from mapfold.driver.shuffling import OrderMatters
+from mapfold.errors import Error, Lost, MergeError
+from mapfold.fingerprint import digest
+from mapfold.listing import list_files
+from mapfold.pickling import class_definitions, stamp_of
+from mapfold.report import Finding, Report
+from mapfold.settings import Settings
+from mapfold.tasks.joins import MixedKeys
+from mapfold.tasks.task import Setup
+from mapfold.tasks.writing import writing
+from mapfold.version import __version__
+from mapfold.workspace import WorkFolder
+
+T = TypeVar("T")
+_NO_EFFECT = {"on", "work_dir", "overwrite", "resume", "task_timeout", "report"}  # on what a task gives
+
+
+class Run:
+    session: Session
+    resumable = True
+
+    def __init__(self, nodes: list[plan.Node], settings: Settings, progress: Progress) -> None:
+        self.nodes, self.settings, self._progress = nodes, settings, progress
+        reads = (node for node in nodes if isinstance(node, plan.Read))
+        self.files = {read: list_files(read.paths, read.encoding, settings.work_dir) for read in reads}
+        self.may_reorder = True
+        self.bad_records_path: str | None = None
+
+    @property
+    def report(self) -> Report:
+        return self.session.report
+
+    def _identity(self) -> str:
+        """A digest of the code, the settings, and the inputs' sizes and times."""
+        numbers = {node: number for number, node in enumerate(self.nodes)}
+        nodes = [
+            (type(node), vars(node) | {"parents": [numbers[parent] for parent in node.parents]})
+            for node in self.nodes
+        ]
+        files = [(file.path, file.size, file.stamp) for files in self.files.values() for file in files]
+        settings = [item for item in vars(self.settings).items() if item[0] not in _NO_EFFECT]
+        installed = __version__, sys.version, stamp_of(sysconfig.get_path("purelib"))
+        return digest((nodes, files, settings, os.getcwd(), installed))
+
+    @contextmanager
+    def running(self) -> Iterator[WorkFolder]:
+        began, settings = time.perf_counter(), self.settings
+        resume = settings.resume and self.resumable
+        with closing(
+            WorkFolder(settings.work_dir, self._identity() if self.resumable else "", resume)
+        ) as folder:
+            self._journal = Journal(folder.path)
+            try:
+                with closing(Scheduler(settings, self._journal)) as scheduler:
+                    scheduler.expect(
+                        sum(read.format.weight(file) for read, files in self.files.items() for file in files)
+                    )
+                    setup = Setup(
+                        os.urandom(8).hex(),
+                        folder.path,
+                        settings.buffer,
+                        class_definitions(),
+                        settings.max_bad_records,
+                        settings.task_timeout,
+                        settings.lift,
+                    )
+                    self.session = Session(settings, setup, scheduler, self._progress)
+                    yield folder
+                    self.session.close()
+            except (Error, KeyboardInterrupt) as error:
+                if self.resumable and len(self._journal) and not isinstance(error, MergeError):
+                    self._keep(folder, error)
+                raise
+        self._tell_of_bad_records()
+        self.report.seconds = time.perf_counter() - began
+        if path := settings.report:
+            with writing(f"the report {path}, though the job ran"), open(path, "w", encoding="utf-8") as file:
+                file.write(self.report.to_json() + "\n")
+
+    def persist(self, work: Callable[[], T]) -> T:
+        """Do the job's work. To mend a fault it starts over, and the journal gives what was done already."""
+        while True:
+            try:
+                return work()
+            except Lost as lost:
+                self._journal.forget(lost)
+            except (OrderMatters, MixedKeys):
+                self.may_reorder = False
+            self.session = Session(self.settings, self.session.setup, self.session.scheduler, self._progress)
+
+    def _keep(self, folder: WorkFolder, error: BaseException) -> None:
+        self._journal.tidy()
+        folder.keep()
+        count = len(self._journal)
+        hint = f"To reuse the {count} finished task{'s' * (count > 1)}, run the same job with resume=True (--resume)."
+        error.args = ("\n".join([*map(str, error.args[:1]), hint]), *error.args[1:])
+
+    def _tell_of_bad_records(self) -> None:
+        found, path = list(self.session.bad_records), self.bad_records_path
+        if not found or not self.resumable:
+            return
+        if path is None:
+            folder = platformdirs.user_state_dir("mapfold")
+            with writing(f"the bad records to {folder}"):
+                os.makedirs(folder, 0o700, exist_ok=True)
+                handle, path = tempfile.mkstemp(".jsonl", time.strftime("bad-records-%Y%m%d-%H%M%S-"), folder)
+                rejects.save(found, handle)
+        message = f"{len(found):,} bad record{'s' * (len(found) > 1)} set aside in {path}. The first: {found[0].error}"
+        self.session.find(Finding.of("bad_records", message, count=len(found), path=path), urgent=True)

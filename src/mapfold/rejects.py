@@ -1,0 +1,50 @@
+"""Records that fail, and are set aside under `max_bad_records`."""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from mapfold.errors import Error, TaskError
+
+FILE_NAME = "_bad_records.jsonl"
+
+
+class Rejected(NamedTuple):
+    """`record` is JSON. `line` is None where the source has no lines or rows."""
+
+    source: str
+    line: int | None
+    error: str
+    record: str
+
+
+def save(found: Iterable[Rejected], target: str | int) -> None:
+    with open(target, "w") as file:
+        file.writelines(
+            json.dumps(item._asdict() | {"record": json.loads(item.record)}) + "\n" for item in found
+        )
+
+
+def too_many(most: int, cause: str, kind: type[Error] = TaskError) -> Error:
+    return kind(f"More records failed than max_bad_records={most} allows. The next: {cause}")
+
+
+class Rejects:
+    """One task's. It may have as many as the whole job."""
+
+    def __init__(self, most: int, found: list[Rejected]) -> None:
+        self._most, self._found = most, found
+
+    def add(self, where: str, cause: str, record: Any, error: Error) -> None:
+        """`error` is what the job would have failed with."""
+        if len(self._found) >= self._most:
+            raise too_many(self._most, str(error), type(error))
+        try:
+            text = json.dumps(record, default=repr, allow_nan=False)
+        except (TypeError, ValueError):
+            text = json.dumps(repr(record))
+        match = re.fullmatch(r"(.*), (?:line|row) (\d+)", where, re.DOTALL)
+        self._found.append(
+            Rejected(match[1] if match else where, int(match[2]) if match else None, cause, text)
+        )
