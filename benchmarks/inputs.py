@@ -1,5 +1,6 @@
 """Seeded inputs. At scale 1 each is about 300 MB."""
 
+import time
 from pathlib import Path
 
 import numpy as np
@@ -84,6 +85,25 @@ def events(file, rng, scale):
             "ms": rng.integers(5, 2000, rows),
         }
         pl.DataFrame(table).write_ndjson(file)
+
+
+def web_log(file, rng, scale):
+    """2 M lines in Apache's combined format."""
+    agents = [
+        "Mozilla/5.0 (X11; Linux x86_64) Firefox/140.0",
+        "Googlebot/2.1",
+        "Mozilla/5.0 (iPhone) Safari/605.1",
+    ]
+    for second, (ip, page, size, roll) in enumerate(
+        rng.integers(0, 50_000, (int(2_000_000 * scale), 4)).tolist()
+    ):
+        stamp = time.strftime("%d/%b/%Y:%H:%M:%S +0000", time.gmtime(1_767_225_600 + second // 20))
+        path, status = (
+            f"/{['shop', 'blog', 'café'][page % 3]}/{page}?ref={roll % 9}",
+            [200, 200, 304, 404, 500][roll % 5],
+        )
+        request = f'10.0.{ip >> 8}.{ip & 255} - - [{stamp}] "GET {path} HTTP/1.1" {status} {size if roll % 7 else "-"}'
+        file.write(f'{request} "https://site{roll % 40}.example/" "{agents[roll % 3]}"\n'.encode())
 
 
 def lines(file, rng, scale):

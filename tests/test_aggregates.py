@@ -136,3 +136,34 @@ def test_distinct_values_are_equal_as_keys_are():
         "b": 8,
     }
     assert mf.from_splits(splits).reduce(mf.ApproxCountDistinct()) == 8
+
+
+@pytest.mark.parametrize("base", [17 * 10**17, 2**62, -(2**63)])
+def test_the_variance_of_large_integers(base):
+    assert mf.from_iterable(range(base, base + 500, 100)).reduce(mf.Variance()) == pytest.approx(25_000)
+
+
+def test_top_k_refuses_text_among_numbers():
+    with pytest.raises(mf.TaskError, match="cannot compare the text"):
+        mf.from_iterable([1, "***", 30]).reduce(mf.TopK(2))
+
+
+def test_a_shared_start_carries_nothing_from_key_to_key():
+    class Shared(mf.Aggregate):
+        def __init__(self):
+            self.empty = []
+
+        def start(self):
+            return self.empty
+
+        def add(self, state, value):
+            state.append(value)
+            return state
+
+        def merge(self, left, right):
+            return left + right
+
+    assert mf.from_splits([[("a", 1), ("b", 2)]]).reduce_by_key(Shared()).collect() == [
+        ("a", [1]),
+        ("b", [2]),
+    ]

@@ -50,3 +50,10 @@ def test_around_map_splits_and_into_one_file(tmp_path):
 def test_an_unclosed_quote_is_never_one_bad_record(save):
     with pytest.raises(mf.InputError, match="never closed"):
         mf.read_csv(save('k,v\n1,2\n"3,4\n5,6\n')).collect(max_bad_records=9)
+
+
+def test_a_cache_remembers_what_it_lacks():
+    numbers = mf.from_iterable(["1", "x"]).map(int).cache()
+    assert numbers.collect(max_bad_records=1) == [1]
+    with pytest.raises(mf.TaskError, match="max_bad_records=0"):
+        numbers.collect()

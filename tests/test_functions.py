@@ -235,3 +235,14 @@ def test_fields_that_a_function_reads(function, fields):
 )
 def test_functions_that_surely_give_pairs(function, yields, sure):
     assert gives_pairs(function, yields) == sure
+
+
+def test_settings_on_an_importable_class_reach_workers(script, save, python):
+    save("RATE = 1\nclass Config:\n    x = 1\n    def rate(self): return RATE\n", "config.py")
+    job = script("""
+        import config
+        from config import Config
+        Config.x, config.RATE = 5, 7
+        print(mf.from_iterable([0]).map(lambda _: (Config.x, Config().rate())).collect(on="local"))
+    """)
+    assert python(job).stdout == "[(5, 7)]\n"

@@ -124,3 +124,8 @@ def test_overwrite_spares_inputs_and_other_folders(tmp_path, save):
 def test_the_work_folder_is_removed(tmp_path):
     assert mf.from_iterable([2, 1]).sort().collect(work_dir=tmp_path) == [1, 2]
     assert os.listdir(tmp_path) == []
+
+
+def test_the_report_never_replaces_an_input(save):
+    with pytest.raises(mf.OutputError, match="is an input"):
+        mf.read_text(path := save("1", "in.json")).collect(report=path)

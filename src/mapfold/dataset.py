@@ -17,6 +17,9 @@ from mapfold.driver.sampling import check
 from mapfold.errors import TaskError, UsageError, describe, show
 from mapfold.formats import schemas
 from mapfold.formats.records import Naming
+from mapfold.lift import shapes
+from mapfold.lift.identities import itself, no_key
+from mapfold.lift.syntax import trees_for
 from mapfold.output import Output
 from mapfold.pickling import Captured
 from mapfold.report import Finding, Report
@@ -24,6 +27,7 @@ from mapfold.settings import as_path, resolve, whole_number
 from mapfold.tasks.batches import MapBatches
 from mapfold.tasks.pipeline import Op
 from mapfold.tasks.shuffles import Aggregation, Distinct, Reduction, Shuffle, Sorting
+from mapfold.tasks.standins import StandIn
 
 How = Aggregate | Callable[[Any, Any], Any] | Mapping[Any, Aggregate | Callable[[Any, Any], Any]]
 
@@ -38,14 +42,6 @@ def _node_of(other: Any) -> plan.Node:
     if not isinstance(other, Dataset):
         raise UsageError(f"Expected a dataset, not {show(other)}. mf.from_iterable makes one from a list.")
     return other.node
-
-
-def _itself(record: Any) -> Any:
-    return record
-
-
-def _no_key(record: Any) -> None:
-    return None
 
 
 def column_names(role: str, given: str | Sequence[str] | None) -> tuple[str, ...]:
@@ -81,12 +77,17 @@ class Dataset:
         raise TypeError("A dataset is lazy and cannot be iterated over. Call its collect() to run it.")
 
     def _apply(self, kind: str, function: Any, method: str | None = None) -> "Dataset":
-        return Dataset(
-            plan.Apply((self.node,), Op(kind, _captured(function, f"The argument of {method or kind}")))
+        captured = _captured(function, f"The argument of {method or kind}")
+        code = getattr(function, "__code__", None)
+        title = f"{method or kind} {captured.name}" + (
+            f" at line {code.co_firstlineno}" if captured.name == "<lambda>" and code else ""
         )
+        trees = None if kind == "map_splits" else trees_for(function)
+        bounds = shapes.bounds_of(function) if kind == "filter" else ()
+        return Dataset(plan.Apply((self.node,), Op(kind, captured, title, trees, bounds)))
 
-    def _keyed(self, shuffle: Shuffle) -> "Dataset":
-        return Dataset(plan.Keyed((self.node,), shuffle))
+    def _keyed(self, shuffle: Shuffle, stand_in: StandIn | None = None) -> "Dataset":
+        return Dataset(plan.Keyed((self.node,), shuffle, stand_in))
 
     def map(self, fn: Callable[[Any], Any]) -> "Dataset":
         """`fn(record)` for each record."""
@@ -124,7 +125,9 @@ class Dataset:
         >>> marks.reduce_by_key({"n": mf.Count(), "mean": mf.Mean()}).collect()
         [('info', {'n': 1, 'mean': 10.0}), ('maths', {'n': 2, 'mean': 15.0})]
         """
-        return self._keyed(Aggregation.of(how))
+        shuffle = Aggregation.of(how)
+        plain = shapes.aggregate_of_merge(how) if callable(how) else None
+        return self._keyed(shuffle, StandIn.named(plain, shuffle.name, shuffle.how))
 
     def reduce_groups(
         self,
@@ -148,9 +151,13 @@ class Dataset:
         sort_key = None if sort_values in (None, False, True) else _captured(sort_values, "sort_values")
         order = Order(values="paired" if sort_key else "self" if sort_values else "")
         combine = None if combiner is None else _captured(combiner, "The combiner")
-        return self._keyed(
-            Reduction(_captured(reducer, "The reducer"), combine, sort_key, order, bool(combine))
-        )
+        shuffle = Reduction(_captured(reducer, "The reducer"), combine, sort_key, order, bool(combine))
+        plain = None if sort_values else shapes.aggregate_of_reducer(reducer)
+        if combiner and (
+            plain not in ("Sum", "Min", "Max") or shapes.aggregate_of_reducer(combiner) != plain
+        ):
+            plain = None  # the combiner may be wrong, and the user should hear of it
+        return self._keyed(shuffle, StandIn.named(plain, shuffle.name, shuffle.reducer))
 
     def sort(self, key: Callable[[Any], Any] | None = None, reverse: bool = False) -> "Dataset":
         """The records as `sorted` would give them. Every record is shuffled.
@@ -159,7 +166,7 @@ class Dataset:
         >>> mf.from_iterable(["bb", "a", "cc"]).sort(key=len, reverse=True).collect()
         ['bb', 'cc', 'a']
         """
-        keyed = self._apply("key_by", _itself if key is None else key, "sort")
+        keyed = self._apply("key_by", itself if key is None else key, "sort")
         return keyed._keyed(Sorting(Order(reverse=bool(reverse))))
 
     def join(self, other: "Dataset", how: str = "inner") -> "Dataset":
@@ -183,7 +190,7 @@ class Dataset:
         >>> mf.from_iterable(["b", "A", "a"]).distinct(key=str.lower).collect()
         ['A', 'b']
         """
-        return self._apply("key_by", _itself if key is None else key, "distinct")._keyed(Distinct())
+        return self._apply("key_by", itself if key is None else key, "distinct")._keyed(Distinct())
 
     def union(self, other: "Dataset") -> "Dataset":
         """These records, then the other's. Nothing is shuffled."""
@@ -232,7 +239,7 @@ class Dataset:
         >>> mf.from_iterable([3, 1, 2]).reduce(mf.Median())
         2
         """
-        for _, result in self._apply("key_by", _no_key).reduce_by_key(how).collect(**settings):
+        for _, result in self._apply("key_by", no_key, "reduce").reduce_by_key(how).collect(**settings):
             return result
         fold = fold_for(how)
         try:

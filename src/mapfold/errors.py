@@ -4,6 +4,8 @@ import errno
 import os
 import reprlib
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 PACKAGE = os.path.dirname(__file__) + os.sep
@@ -83,6 +85,25 @@ class BadRecord(Exception):
     def __init__(self, message: str, index: int | None = None) -> None:
         super().__init__(message)
         self.index = index
+
+
+@contextmanager
+def writing(shown: str) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise OutputError(f"Cannot write {shown}: {error.strerror or error}.") from error
+
+
+@contextmanager
+def working(folder: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        advice = "Free some space there, or name another work_dir."
+        raise Error(f"Cannot write in the work_dir {folder}: {error.strerror or error}. {advice}") from error
 
 
 _brief = reprlib.Repr()

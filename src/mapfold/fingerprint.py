@@ -69,7 +69,9 @@ class _DataHasher(pickle.Pickler):
 
 def _of_code(captured: Captured) -> str:
     try:
-        _CodeHasher(sink := _Hash(), by_value=False).dump(captured.load())
+        hasher = _CodeHasher(sink := _Hash(), by_value=False)
+        hasher.with_settings = True
+        hasher.dump(captured.load())
     except Exception:  # its own pickle is the stricter test
         return hashlib.sha256(captured.data).hexdigest()
     return sink.hash.hexdigest()

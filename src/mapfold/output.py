@@ -14,12 +14,12 @@ from typing import IO
 import pyarrow as pa
 
 from mapfold import rejects, workspace
-from mapfold.errors import Lost, OutputError, UsageError
+from mapfold.errors import Lost, OutputError, UsageError, writing
 from mapfold.formats.records import Naming
 from mapfold.formats.writers import ENCODERS
 from mapfold.renaming import move
 from mapfold.settings import MB, Settings, is_url
-from mapfold.tasks.writing import CODECS, Fragment, WriteSink, append, parquet_schema, writing
+from mapfold.tasks.writing import CODECS, Fragment, WriteSink, append, parquet_schema
 from mapfold.workspace import STAGING, WorkFolder
 
 _EXTENSIONS = {".txt": "text", ".csv": "csv", ".tsv": "tsv", ".jsonl": "jsonl", ".parquet": "parquet"}

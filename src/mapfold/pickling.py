@@ -10,11 +10,13 @@ import io
 import marshal
 import os
 import pickle
+import pkgutil
 import site
 import sys
 import sysconfig
 import threading
 import types
+import weakref
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -39,6 +41,7 @@ _classes: dict[bytes, type] = {}
 _defined_here: set[bytes] = set()
 _sentinels: dict[bytes, object] = {}
 _sentinel_tokens: dict[int, bytes] = {}
+_sent_from_here: weakref.WeakSet[type] = weakref.WeakSet()
 _numbers: Counter[str] = Counter()
 _by_value_lock = threading.RLock()
 
@@ -79,7 +82,7 @@ def _is_users(name: str, module: object) -> bool:
     return path.endswith(".py") and not path.startswith(_INSTALLED) and "site-packages" not in path
 
 
-def _is_installed(name: str) -> bool:
+def is_installed(name: str) -> bool:
     return name != "__main__" and name in sys.modules and not _is_users(name, sys.modules[name])
 
 
@@ -118,7 +121,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return _sentinel, (token,)
         if isinstance(obj, types.CodeType):  # cloudpickle would drop the file name that tracebacks need
             return marshal.loads, (marshal.dumps(obj),)
-        if isinstance(obj, functools._lru_cache_wrapper) and not _is_installed(obj.__module__):
+        if isinstance(obj, functools._lru_cache_wrapper) and not is_installed(obj.__module__):
             return _cached, (obj.__wrapped__, obj.cache_parameters())  # it would go by name
         return super().reducer_override(obj)
 
@@ -137,7 +140,7 @@ class _ValuePickler(_Pickler):
 class CodePickler(_Pickler):
     def __init__(self, file: Any, by_value: bool) -> None:
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
-        self._by_value = by_value
+        self._by_value = self.with_settings = by_value
 
     def reducer_override(self, obj: Any) -> Any:
         if self._by_value and isinstance(obj, types.FunctionType):
@@ -148,6 +151,21 @@ class CodePickler(_Pickler):
         if self._by_value and isinstance(obj, types.ModuleType) and _is_plain_user_module(obj):
             return _module, (obj.__name__,), {k: v for k, v in vars(obj).items() if k[:2] != "__"}
         reduced = super().reducer_override(obj)
+        if (
+            self.with_settings
+            and reduced is NotImplemented
+            and isinstance(obj, type)
+            and _is_users(obj.__module__, sys.modules.get(obj.__module__))
+        ):
+            _sent_from_here.add(obj)
+            return (
+                pkgutil.resolve_name,
+                (f"{obj.__module__}:{obj.__qualname__}",),
+                _settings(obj),
+                None,
+                None,
+                _set_settings,
+            )
         if isinstance(obj, type) and _is_definition(reduced):
             make, arguments, state, _, _, fill = reduced
             return make, arguments, (_token_of(obj), fill, state), None, None, _fill_class
@@ -161,6 +179,39 @@ class CodePickler(_Pickler):
             return super().reducer_override(function)
         finally:
             cloudpickle.unregister_pickle_by_value(module)
+
+
+def _settings(cls: type) -> list[tuple[Any, str, Any]]:
+    """The plain data of an importable class, and of its methods' module, which the program may have changed."""
+    methods = [getattr(item, "__func__", item) for item in vars(cls).values()]
+    used = {
+        name for item in methods if isinstance(item, types.FunctionType) for name in _names(item.__code__)
+    }
+    found: list[Any] = [
+        (base, *item)
+        for base in cls.__mro__
+        if base.__module__ == cls.__module__
+        for item in vars(base).items()
+    ]
+    found += [
+        (cls.__module__, *item) for item in vars(sys.modules[cls.__module__]).items() if item[0] in used
+    ]
+    return [
+        (owner, name, value)
+        for owner, name, value in found
+        if type(value).__module__ in ("builtins", "datetime", "decimal", "pathlib")
+        and not (callable(value) or hasattr(value, "__get__"))
+        and not isinstance(value, types.ModuleType)
+        and not (name.startswith("_") and name.endswith("_"))
+    ]
+
+
+def _set_settings(cls: type, settings: list[tuple[Any, str, Any]]) -> None:
+    for owner, name, value in (
+        () if cls in _sent_from_here else settings
+    ):  # the user's own class is never altered
+        with suppress(AttributeError, TypeError):
+            setattr(sys.modules[owner] if isinstance(owner, str) else owner, name, value)
 
 
 def _is_definition(reduced: Any) -> bool:
@@ -232,10 +283,13 @@ def declaring() -> Iterator[None]:
         _scratch.declaring = False
 
 
-def _variables(obj: Any) -> Iterator[tuple[str, Any]]:
+def variables(obj: Any) -> Iterator[tuple[str, Any]]:
+    """What a function or an object refers to, by name."""
     if isinstance(obj, types.FunctionType):
         code = obj.__code__
-        yield from ((name, cell.cell_contents) for name, cell in zip(code.co_freevars, obj.__closure__ or ()))
+        for name, cell in zip(code.co_freevars, obj.__closure__ or ()):
+            with suppress(ValueError):  # it has no value yet
+                yield name, cell.cell_contents
         yield from ((name, obj.__globals__[name]) for name in _names(code) if name in obj.__globals__)
         yield from zip(reversed(code.co_varnames[: code.co_argcount]), reversed(obj.__defaults__ or ()))
     elif isinstance(obj, types.MethodType):
@@ -256,7 +310,7 @@ def _names(code: types.CodeType) -> Iterator[str]:
 def _culprit(obj: Any, seen: set[int]) -> str | None:
     """Name the innermost variable that stops `obj` from being pickled."""
     seen.add(id(obj))
-    for name, value in _variables(obj):
+    for name, value in variables(obj):
         if id(value) not in seen:
             try:
                 _dump_code(value, by_value=False)

@@ -7,8 +7,10 @@ import pyarrow as pa
 
 from mapfold.columns.blocks import Block
 from mapfold.formats.base import Format
+from mapfold.rejects import Rejected
 from mapfold.tasks.shuffles import Aggregation, Shuffle
 from mapfold.tasks.stages import Stage
+from mapfold.tasks.standins import StandIn
 from mapfold.workspace import WorkFolder
 
 
@@ -55,7 +57,10 @@ class Apply(Node):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Keyed(Node):
+    """`stand_in` does the same faster, unless the values turn out not to be plain."""
+
     shuffle: Shuffle
+    stand_in: StandIn | None = None
 
     def one_per_key_in_order(self) -> bool:
         return isinstance(self.shuffle, Aggregation)
@@ -75,6 +80,7 @@ class Union(Node):
 class Store:
     folder: WorkFolder | None = None
     splits: list[list[Block]] = dataclasses.field(default_factory=list)
+    bad_records: list[Rejected] = dataclasses.field(default_factory=list)  # that the splits lack
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

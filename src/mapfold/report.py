@@ -28,8 +28,31 @@ class HeavyKey:
     share: float
 
 
+@dataclasses.dataclass(kw_only=True)
+class Lifting:
+    """`functions` has, for each function, what kept it in the interpreter, or "" if it ran as kernels."""
+
+    lifted: bool = False
+    functions: dict[str, str] = dataclasses.field(default_factory=dict)
+
+    def note_functions(self, obstacles: dict[str, str], maps: bool = True) -> None:
+        """Add what one task found. `lifted` speaks only of the map phase, which comes first."""
+        for title, obstacle in obstacles.items():
+            self.functions[title] = self.functions.get(title) or obstacle
+        if maps and obstacles:
+            self.lifted = not any(
+                obstacle for title, obstacle in self.functions.items() if not title.startswith("reducer ")
+            )
+
+    def function_lines(self) -> list[str]:
+        return [
+            f"{title}: " + (f"not lifted; {why}" if why else "lifted")
+            for title, why in self.functions.items()
+        ]
+
+
 @dataclasses.dataclass
-class Step:
+class Step(Lifting):
     """One shuffle, or a map-only job.
 
     `imbalance` is the most records that one reduce task took, over the mean for `partitions`.
@@ -44,7 +67,6 @@ class Step:
     output_records: int = 0
     spills: int = 0
     partitions: int = 0
-    lifted: bool = False
     heavy_keys: list[HeavyKey] = dataclasses.field(default_factory=list)
     imbalance: float = 1.0
     tasks: list[TaskReport] = dataclasses.field(default_factory=list, repr=False)

@@ -1,8 +1,11 @@
 """Picks the fold for what a user passed to `reduce_by_key` or `reduce`."""
 
+import copy
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
+from mapfold import context
 from mapfold.aggregates.base import Aggregate, Builtin
 from mapfold.aggregates.folds import NOTHING, BuiltinFold, DictFold, Fold, PairwiseFold
 from mapfold.aggregates.ranks import Quantile, RankFold
@@ -29,7 +32,7 @@ def _single(how: Any) -> Fold:
         fold = next(_FOLDS[base] for base in type(how).__mro__ if base in _FOLDS)
         return fold(how, NOTHING if isinstance(how, Count) and how.field is None else how.field)
     if isinstance(how, Aggregate):
-        return Fold(how)
+        return Fold(_with_fresh_starts(how))
     if isinstance(how, type) and issubclass(how, Aggregate):
         raise UsageError(f"Pass an instance, {how.__name__}(), not the class {how.__name__}.")
     if how is sum or how is len:
@@ -37,3 +40,16 @@ def _single(how: Any) -> Fold:
     if callable(how):
         return PairwiseFold(how)
     raise UsageError(f"Expected an aggregate such as mf.Sum(), a dict of them or fn(a, b), not {show(how)}.")
+
+
+def _with_fresh_starts(aggregate: Aggregate) -> Aggregate:
+    """If `start` gives one mutable object each time, `add` would carry values from key to key."""
+    with suppress(Exception), context.counting():  # a failure is reported where the job meets it
+        if (
+            (state := aggregate.start()) is aggregate.start()
+            and (fresh := copy.deepcopy(state)) is not state
+            and fresh == state
+        ):
+            aggregate = copy.copy(aggregate)
+            vars(aggregate)["start"] = lambda: copy.deepcopy(fresh)
+    return aggregate

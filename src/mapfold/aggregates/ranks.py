@@ -47,7 +47,7 @@ class Quantile(Collect):
             return low
         if part == 0.5 or math.inf in (-low, high):
             return (low + high) / 2
-        return low + (high - low) * (Decimal(part) if isinstance(high - low, Decimal) else part)
+        return low + (high - low) * (Decimal(repr(part)) if isinstance(high - low, Decimal) else part)
 
 
 class Median(Quantile):

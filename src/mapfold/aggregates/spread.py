@@ -22,8 +22,8 @@ from mapfold.settings import whole_number
 class Variance(Vectorised):
     """The variance with `ddof` degrees of freedom removed, or None for `ddof` values or fewer.
 
-    The state is three floats: the count, the mean, and the sum of squared deviations from it. The
-    relative error is about 1e-16 times the mean over the standard deviation.
+    The state is the count, the mean (as the sum of two floats), and the sum of squared deviations from
+    it. The result is a float, whose relative error is about 1e-16 for each value.
 
     >>> import mapfold as mf
     >>> mf.from_iterable([1e9 + 1, 1e9 + 2, 1e9 + 3]).reduce(mf.Variance())
@@ -37,13 +37,16 @@ class Variance(Vectorised):
         self.ddof = whole_number("ddof", ddof, least=0)
 
     def fold_kernel(self, values: pa.Array, by: Grouping) -> pa.Array:
-        return _pooled(by, None, as_floats(values), 0.0)
+        if values.type != INT:
+            return _pooled(by, None, as_floats(values), 0.0, 0.0)
+        low = buffers.to_numpy(values) & 1023  # the rest of an int fits a float
+        return _pooled(by, None, (buffers.to_numpy(values) - low).astype(float), low, 0.0)
 
     def merge_kernel(self, states: pa.Array, by: Grouping) -> pa.Array:
         return _pooled(by, *map(buffers.to_numpy, states.flatten()))
 
     def finish_kernel(self, states: pa.Array) -> pa.Array:
-        counts, _, squares = map(buffers.to_numpy, states.flatten())
+        counts, _, _, squares = map(buffers.to_numpy, states.flatten())
         return buffers.from_numpy(
             self._scaled(squares / np.maximum(counts - self.ddof, 1)), counts > self.ddof
         )
@@ -59,7 +62,9 @@ class StdDev(Variance):
         return np.sqrt(variances)
 
 
-def _pooled(by: Grouping, counts: Vector | None, means: Vector, squares: Vector | float) -> pa.Array:
+def _pooled(
+    by: Grouping, counts: Vector | None, means: Vector, rests: Vector | float, squares: Vector | float
+) -> pa.Array:
     """Each group's state from those of its parts. Without `counts`, each part is one value."""
 
     def summed(terms: Vector | None) -> Vector:
@@ -70,11 +75,11 @@ def _pooled(by: Grouping, counts: Vector | None, means: Vector, squares: Vector 
 
     with np.errstate(all="ignore"):
         total = summed(counts)
-        mean = summed(weighted(means)) / np.maximum(total, 1)
-        deviations = means - mean[by.codes]
+        mean = summed(weighted(means + rests)) / np.maximum(total, 1)
+        deviations = means - mean[by.codes] + rests
         drift = summed(weighted(deviations)) / np.maximum(total, 1)  # the rounding error of the mean
-        spread = np.maximum(summed(weighted(deviations * deviations) + squares) - total * drift * drift, 0)
-    return packing.tuples(*map(buffers.from_numpy, (total, mean + drift, spread)))
+        spread = summed(weighted(np.square(deviations - drift[by.codes])) + squares)
+    return packing.tuples(*map(buffers.from_numpy, (total, mean, drift, spread)))
 
 
 class Bins(dict[Any, int]):

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from mapfold import keys
-from mapfold.aggregates.base import Builtin, Vectorised
+from mapfold.aggregates.base import NUMBERS, Builtin, Vectorised
 from mapfold.aggregates.folds import BuiltinFold, each_group, each_value
 from mapfold.aggregates.piles import Pile, PileFold
 from mapfold.columns import buffers, ordering, packing
@@ -115,6 +115,8 @@ class TopK(Vectorised):
 
     def fold_kernel(self, values: pa.Array, by: Grouping) -> pa.Array:
         scores = values if self.key is None else each_value(values, self.key)
+        if scores.type == packing.PICKLED:
+            _refuse_text_among_numbers(self, packing.unpack(scores), by)
         rows = np.arange(len(values))
         if scores.type in (INT, FLOAT) and not scores.null_count and len(values) > 4 * self.k * by.size > 0:
             rows = _contenders(buffers.to_numpy(scores), by, self.k)
@@ -132,6 +134,13 @@ class TopK(Vectorised):
 
     def finish_kernel(self, states: pa.Array) -> pa.Array:
         return states
+
+
+def _refuse_text_among_numbers(aggregate: TopK, scores: list[Any], by: Grouping) -> None:
+    numeric = set(by.codes[[isinstance(score, NUMBERS) for score in scores]].tolist())
+    for row, score in enumerate(scores):
+        if isinstance(score, str) and by.codes[row] in numeric:
+            raise BadRecord(f"{aggregate!r} cannot compare the text {show(score)} with numbers.", row)
 
 
 def _contenders(scores: buffers.Vector, by: Grouping, k: int) -> buffers.Vector:

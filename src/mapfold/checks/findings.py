@@ -65,6 +65,8 @@ def _remedy(example: Counterexample) -> str:
     subject, key, values = example.subject, example.key, example.trial.values
     if example.cause:
         return "A combiner must keep its key; change keys in a map before the shuffle, or in the reducer."
+    if example.found is None:
+        return "It gave None. Does it lack a `return`?"
     general = "Carry a state that merges exactly, such as (sum, count) for a mean, and finish it at the end."
     remedy = next(_look_alikes(subject, key), general)
     with context.counting():

@@ -110,7 +110,10 @@ def run(context: click.Context, words: Sequence[str]) -> None:
     output = Output(destination, naming(key_names), settings, column_names("partition_by", partition_by))
     with terminal.prints_to_stderr(), closing(bars):
         job = Job(dataset.node, settings, bars)
-        job.write(output)
+        try:
+            job.write(output)
+        except BrokenPipeError:
+            context.exit(128 + signal.SIGPIPE)
     untold = [finding for finding in job.report.findings if finding not in bars.announced]
     for text in untold if quiet else [dataclasses.replace(job.report, findings=untold)]:
         terminal.say(text)

@@ -2,12 +2,12 @@
 
 import os
 import zlib
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from typing import IO, NamedTuple
 
 import pyarrow as pa
 
-from mapfold.errors import Lost
+from mapfold.errors import Lost, working, writing
 
 # Twice as fast as LZ4's default level, for a fifth more bytes.
 _WRITE = pa.ipc.IpcWriteOptions(compression=pa.Codec("lz4", -8), use_threads=False)
@@ -54,27 +54,32 @@ class BlockFile:
     The file is made when the first block is put in it.
     """
 
-    def __init__(self, path: str, buffer: int) -> None:
+    def __init__(self, path: str, buffer: int, output: str | None = None) -> None:
+        self._output = output
         self.path = path
         self.buffer = buffer
         self.size = 0
         self._file: IO[bytes] | None = None
         self._others: list[BlockFile] = []
 
-    def beside(self, folder: str) -> "BlockFile":
-        """A file of the same name in another folder, which is closed with this one."""
-        self._others.append(BlockFile(os.path.join(folder, os.path.basename(self.path)), self.buffer))
+    def _writing(self) -> AbstractContextManager[None]:
+        return writing(self._output) if self._output else working(os.path.dirname(self.path))
+
+    def beside(self, folder: str, output: str | None = None) -> "BlockFile":
+        """A file of the same name in another folder, which is closed with this one. It may be part of an `output`."""
+        self._others.append(BlockFile(os.path.join(folder, os.path.basename(self.path)), self.buffer, output))
         return self._others[-1]
 
     def sizes(self) -> dict[str, int]:
         return {file.path: file.size for file in (self, *self._others) if file.size}
 
     def write(self, data: bytes | pa.Buffer) -> Block:
-        if self._file is None:
-            self._file = open(self.path, "wb")  # noqa: SIM115
         block = Block(self.path, self.size, len(data), zlib.crc32(data))
-        self._file.write(data)
-        self._file.flush()
+        with self._writing():
+            if self._file is None:
+                self._file = open(self.path, "wb")  # noqa: SIM115
+            self._file.write(data)
+            self._file.flush()
         self.size += len(data)
         return block
 

@@ -104,6 +104,15 @@ def spread(column: pa.Array, valid: Vector) -> pa.Array:
     return buffers.take(column, np.maximum(np.cumsum(valid) - 1, 0), valid)
 
 
+def repeated(value: Any, count: int) -> pa.Array:
+    one = pack([value])
+    return (
+        pa.repeat(one[0], count)
+        if not pa.types.is_struct(one.type)
+        else buffers.take(one, np.zeros(count, np.int64))
+    )
+
+
 def _pickled(values: Sequence[Any]) -> pa.Array:
     return pa.StructArray.from_arrays([buffers.from_bytes(list(map(_pickle, values)))], ["pickle"])
 

@@ -13,7 +13,7 @@ from mapfold.driver import placement, shuffling, skew, splits
 from mapfold.driver.sampling import SampledJob
 from mapfold.driver.session import Input, size_of, stored
 from mapfold.errors import show
-from mapfold.report import Finding, HeavyKey, Step, size_text
+from mapfold.report import Finding, HeavyKey, Lifting, Step, size_text
 from mapfold.settings import Settings
 from mapfold.tasks.joins import Joining
 from mapfold.tasks.shuffles import Shuffle
@@ -21,7 +21,7 @@ from mapfold.tasks.sinks import HeavyKeys, ShuffleSink, StoreSink
 
 
 @dataclasses.dataclass
-class StepEstimate:
+class StepEstimate(Lifting):
     """The fields that a report's step also has mean the same there."""
 
     name: str
@@ -36,7 +36,6 @@ class StepEstimate:
     uncombined_bytes: int = 0
     unrepaired_imbalance: float = 1.0
     imbalance: float = 1.0
-    functions: list[str] = dataclasses.field(default_factory=list)
 
     def lines(self) -> list[str]:
         lines = [
@@ -51,7 +50,7 @@ class StepEstimate:
                 f"{self.partitions:,} partitions; imbalance {self.unrepaired_imbalance:.2f} before repair, "
                 f"{self.imbalance:.2f} after",
             ]
-        return [*lines, *self.functions]
+        return [*lines, *self.function_lines()]
 
 
 @dataclasses.dataclass(repr=False)
@@ -94,10 +93,14 @@ class _Scale:
 class _Explainer(SampledJob):
     def __init__(self, node: plan.Node, settings: Settings) -> None:
         super().__init__(node, settings)
-        self.steps: list[StepEstimate] = []
+        self._estimates: list[StepEstimate] = []
         self.work = 0.0
         self._scales: dict[int, _Scale] = {}  # by the identity of a source
         self._alive: list[Input] = []
+
+    @property
+    def steps(self) -> list[StepEstimate]:
+        return self._estimates
 
     def _scaled(self, inputs: list[Input], scale: _Scale) -> list[Input]:
         self._alive += inputs
@@ -122,13 +125,15 @@ class _Explainer(SampledJob):
     def mapped(self, inputs: list[Input], estimate: StepEstimate, pairs: bool) -> tuple[list[Input], float]:
         """Store what the functions give, add up its cost, and say how much more the real job has."""
         kept, sampled, whole = [], 0, 0.0
-        for item, outcome in zip(inputs, self.session.run_inputs(inputs, StoreSink(pairs=pairs), maps=True)):
+        for item, outcome in zip(
+            inputs, self.session.run_inputs(inputs, StoreSink(takes_pairs=pairs), maps=True)
+        ):
             scale = self._scales[id(item.source)]
             records = scale.records or max(1.0, item.source.size / max(1.0, outcome.sampled))
-            self.work += outcome.seconds * (scale.seconds or records)
+            self.work += outcome.pace * item.source.size or outcome.seconds * (scale.seconds or records)
             estimate.splits += scale.tasks
             estimate.input_records += round(outcome.records_in * records)
-            estimate.functions += [note for note in outcome.notes if note not in estimate.functions]
+            estimate.note_functions(outcome.obstacles)
             kept += outcome.result
             sampled, whole = sampled + outcome.records_out, whole + outcome.records_out * records
         estimate.map_output_records += round(whole)

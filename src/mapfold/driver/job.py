@@ -4,6 +4,7 @@ import copy
 import dataclasses
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import pyarrow as pa
 
@@ -18,6 +19,7 @@ from mapfold.tasks.joins import LEFT, RIGHT
 from mapfold.tasks.pipeline import Op
 from mapfold.tasks.shuffles import Aggregation, Shuffle, Sorting
 from mapfold.tasks.sinks import StoreSink
+from mapfold.tasks.standins import NotPlain
 from mapfold.tasks.writing import Fragment, PartTask, WriteSink
 from mapfold.workspace import WorkFolder
 
@@ -84,7 +86,7 @@ class Job(Run):
             case plan.Apply():
                 return [item.then(node.op) for item in inputs]
             case plan.Keyed():
-                return self.shuffle(inputs, self._shuffle_of(node), followed=bool(self._children[node]))
+                return self._keyed(node, inputs)
             case plan.Join():
                 ordered = node.parents[LEFT].one_per_key_in_order() and not self._any_order(node)
                 may_stream = {LEFT} if ordered else {LEFT, RIGHT} if self._any_order(node) else set()
@@ -94,6 +96,23 @@ class Job(Run):
             case plan.Cache():
                 return self.cached(node, inputs)
         return inputs
+
+    def _keyed(self, node: plan.Keyed, inputs: list[Input]) -> list[Input]:
+        followed, stand_in, obstacle = bool(self._children[node]), node.stand_in, ""
+        if stand_in and self.settings.lift and not self.settings.max_bad_records:
+            try:
+                reduced = self.shuffle(inputs, copy.copy(stand_in), followed)
+            except NotPlain as why:
+                obstacle = str(why)
+                self.steps.pop()
+                reduced = self.shuffle(inputs, self._shuffle_of(node), followed)
+            self.steps[-1].note_functions({stand_in.title: obstacle}, maps=False)
+            return reduced
+        return self.shuffle(inputs, self._shuffle_of(node), followed)
+
+    @property
+    def steps(self) -> list[Any]:
+        return self.report.steps
 
     def shuffle(self, inputs: list[Input], shuffle: Shuffle, followed: bool) -> list[Input]:
         step = self.session.step(shuffle.name)
@@ -120,4 +139,6 @@ class Job(Run):
             folder = WorkFolder(self.settings.work_dir)
             outcomes = self.session.finish(inputs, StoreSink(folder.path))
             node.fill(folder, [outcome.result for outcome in outcomes])
+            node.store.bad_records = list(self.session.bad_records)
+        self.session.set_aside(node.store.bad_records)
         return [stored(blocks) for blocks in node.store.splits if blocks]

@@ -56,10 +56,11 @@ class Journal:
             file.write(_HEAD.pack(len(data), zlib.crc32(data)) + data)
 
     def forget(self, lost: Lost) -> None:
-        """Have the task that wrote a file run again, unless it is not this job's or that has not helped."""
+        """Have the task that wrote a file run again, unless that has not helped."""
         name = os.path.basename(lost.path).partition(".")[0]
         self._losses[name] += 1
-        if self._outcomes.pop(name, None) is None or self._losses[name] >= ATTEMPTS:
+        self._outcomes.pop(name, None)
+        if self._losses[name] >= ATTEMPTS:
             raise Error(f"{lost} Check the disk of the work_dir, and that nothing else clears it.") from None
 
     def tidy(self) -> None:

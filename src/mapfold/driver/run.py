@@ -16,7 +16,7 @@ from mapfold.driver.journal import Journal
 from mapfold.driver.scheduler import Scheduler
 from mapfold.driver.session import Progress, Session
 from mapfold.driver.shuffling import OrderMatters
-from mapfold.errors import Error, Lost, MergeError
+from mapfold.errors import Error, Lost, MergeError, OutputError, writing
 from mapfold.fingerprint import digest
 from mapfold.listing import list_files
 from mapfold.pickling import class_definitions, stamp_of
@@ -24,7 +24,6 @@ from mapfold.report import Finding, Report
 from mapfold.settings import Settings
 from mapfold.tasks.joins import MixedKeys
 from mapfold.tasks.task import Setup
-from mapfold.tasks.writing import writing
 from mapfold.version import __version__
 from mapfold.workspace import WorkFolder
 
@@ -40,6 +39,9 @@ class Run:
         self.nodes, self.settings, self._progress = nodes, settings, progress
         reads = (node for node in nodes if isinstance(node, plan.Read))
         self.files = {read: list_files(read.paths, read.encoding, settings.work_dir) for read in reads}
+        inputs = (file.path for files in self.files.values() for file in files)
+        if settings.report and os.path.realpath(settings.report) in map(os.path.realpath, inputs):
+            raise OutputError(f"The report {settings.report} is an input of the job. Save it somewhere else.")
         self.may_reorder = True
         self.bad_records_path: str | None = None
 
@@ -85,7 +87,12 @@ class Run:
                     yield folder
                     self.session.close()
             except (Error, KeyboardInterrupt) as error:
-                if self.resumable and len(self._journal) and not isinstance(error, MergeError):
+                if (
+                    self.resumable
+                    and len(self._journal)
+                    and not isinstance(error, MergeError)
+                    and "max_bad_records=" not in str(error)
+                ):
                     self._keep(folder, error)
                 raise
         self._tell_of_bad_records()

@@ -60,7 +60,7 @@ class _CheckedJob(SampledJob):
 
 def check(node: plan.Node, settings: Settings) -> list[Finding]:
     # Small batches, as the checker tries a few keys of each.
-    job = _CheckedJob(node, dataclasses.replace(settings, workers=1, memory=4 * MB, combine=True))
+    job = _CheckedJob(node, dataclasses.replace(settings, workers=1, memory=4 * MB, combine=True, lift=False))
     fatal = []
     with job.running():
         try:

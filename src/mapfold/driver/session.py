@@ -118,15 +118,19 @@ class Session:
         """Count tasks in the reduce phases that they end, and in the map phase of `step`."""
         for item, outcome in zip(inputs, outcomes):
             self.counters.update(outcome.counters)
-            self.bad_records.update(dict.fromkeys(outcome.bad_records))
+            self.set_aside(outcome.bad_records)
+            if owner := step or item.step:
+                owner.note_functions(outcome.obstacles, maps=step is not None)
             if item.step:
                 item.step.tasks.append(task_report("reduce", outcome, outcome.shuffled))
                 item.step.output_records += outcome.records_in if step else outcome.records_out
             if step:
-                step.lifted = outcome.lifted and (step.lifted or not step.input_records)
                 step.tasks.append(task_report("map", outcome, outcome.records_in))
                 step.input_records += outcome.records_in
                 step.map_output_records += outcome.records_out
+
+    def set_aside(self, records: Sequence[Rejected]) -> None:
+        self.bad_records.update(dict.fromkeys(records))
         if len(self.bad_records) > (most := self.settings.max_bad_records):
             source, line, error, _ = list(self.bad_records)[most]
             raise too_many(most, f"{error}\n  at {source}" + f", line {line}" * (line is not None))

@@ -6,11 +6,14 @@ import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
+import msgspec
+import numpy as np
 import pyarrow as pa
 
-from mapfold.columns import packing, tables
+from mapfold.columns import buffers, packing, tables
+from mapfold.columns.buffers import Vector
 from mapfold.errors import BadRecord, InputError, TaskError, describe
 from mapfold.rejects import Rejects
 from mapfold.settings import KB, MB
@@ -22,13 +25,59 @@ EXPANSION = 4  # the usual ratio of compressed text
 BOM = b"\xef\xbb\xbf"
 
 
+ABSENT = msgspec.UNSET
+
+
+class Lines(abc.ABC):
+    """Records that are still lines of text, and are parsed as far as they are wanted. Each ends in LF."""
+
+    are_objects = False  # whether they are dicts that have `cells`
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+
+    @functools.cached_property
+    def starts(self) -> Vector:
+        return np.concatenate(([0], np.flatnonzero(np.frombuffer(self.data, np.uint8) == 10) + 1))
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __getitem__(self, rows: slice) -> Self:
+        start, stop, _ = rows.indices(len(self))
+        return self.like(self.data[self.starts[start] : self.starts[stop]])
+
+    def like(self, data: bytes) -> Self:
+        return type(self)(data)
+
+    def picked(self, rows: Vector | None) -> bytes:
+        if rows is None:
+            return self.data
+        return bytes(
+            buffers.data_of(buffers.take(buffers.from_offsets(buffers.BYTES, self.starts, self.data), rows))
+        )
+
+    @abc.abstractmethod
+    def objects(self, rows: Vector | None = None) -> list[Any]: ...
+
+    def column(self) -> pa.Array:
+        return packing.pack(self.objects())
+
+    def check(self) -> None:  # noqa: B027
+        """Raise an InputError if a line that nothing has looked at cannot be read."""
+
+    def cells(self, name: str) -> list[Any]:
+        """One field of each record, or ABSENT."""
+        return [record.get(name, ABSENT) for record in self.objects()]
+
+
 class Chunk(NamedTuple):
     """Some records: a column, a list that nothing else holds, an iterator over user code, or rows of a table.
 
     `where(i)` says where record `i` came from. It is called only for an error, and may be slow.
     """
 
-    records: pa.Array | list[Any] | Iterator[Any] | pa.RecordBatch
+    records: pa.Array | list[Any] | Iterator[Any] | pa.RecordBatch | Lines
     where: Callable[[int], str]
     size: int = 0  # the bytes of input that they took
 
@@ -45,7 +94,22 @@ class Chunk(NamedTuple):
                 raise InputError(
                     f"{self.where(0)} or soon after: Python cannot hold a value: {error}"
                 ) from None
+        if isinstance(self.records, Lines):
+            return self.records.column()
         return packing.pack(self.records) if isinstance(self.records, list) else self.records
+
+    def lists(self) -> Iterator[list[Any]]:
+        """The records as Python objects, a few thousand at a time."""
+        if isinstance(self.records, Lines):
+            data, start = self.records.data, 0
+            while start < len(data):
+                stop = data.find(b"\n", start + STRETCH) + 1 or len(data)
+                yield self.records.like(data[start:stop]).objects()
+                start = stop
+        elif isinstance(self.records, list):
+            yield self.records
+        else:
+            yield from map(packing.unpack, packing.pieces(self.column))
 
     def blame(self, error: BadRecord) -> TaskError:
         return TaskError(describe(error, f"at {self.where(error.index or 0)}"))
@@ -65,6 +129,14 @@ class Piece(NamedTuple):
     share: tuple[int, float] | None = None
 
 
+class Bound(NamedTuple):
+    """A record's field, `operator.lt` or one like it, and a constant."""
+
+    field: str
+    compare: Callable[[Any, Any], bool]
+    limit: Any
+
+
 @dataclasses.dataclass(frozen=True)
 class Needs:
     """What a task wants of its reader: only these `fields` of each record, and so many bytes at a time."""
@@ -72,10 +144,14 @@ class Needs:
     fields: frozenset[str] | None = None
     stretch: int | None = None
     rejects: Rejects | None = None  # takes the records that cannot be read
+    columns: bool = False  # whether kernels may follow, so that `Lines` are better than lists
+    bounds: tuple[Bound, ...] = ()  # the first that fails rules a record out
 
 
 class Format(abc.ABC):
     """How to cut files into pieces, and read the records of a piece."""
+
+    checks_lines = True  # whether the `Lines` that it gives are known to be sound
 
     def prepared(self, files: Sequence[File]) -> "Format":
         """This format, with whatever must be settled once for the whole input."""
@@ -126,7 +202,8 @@ class Format(abc.ABC):
         try:
             if (text := self.joined([piece.file for piece in pieces])) is None:
                 return None
-            chunks = list(self.read(Piece(pieces[0].file._replace(size=len(text), system=text)), needs))
+            eager = dataclasses.replace(needs, columns=needs.columns and self.checks_lines)
+            chunks = list(self.read(Piece(pieces[0].file._replace(size=len(text), system=text)), eager))
         except InputError:  # it will be met again, and placed
             return None
         firsts = accumulate((chunk.rows for chunk in chunks), initial=0)

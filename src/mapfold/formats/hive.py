@@ -13,7 +13,7 @@ import pyarrow as pa
 from mapfold.columns import packing
 from mapfold.errors import OutputError, show
 from mapfold.formats.base import Chunk, Format, Needs, Piece
-from mapfold.formats.wrappers import Wrapper, repeated
+from mapfold.formats.wrappers import Wrapper
 from mapfold.storage import File
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -98,7 +98,7 @@ class Partitioned(Wrapper):
         values = {name: self._value(name, text) for name, text in _cells(piece.file).items()}
         if needs.fields is not None:
             needs = dataclasses.replace(needs, fields=needs.fields - set(values))
-        for chunk in self.inner.read(piece, needs):
+        for chunk in self.inner.read(piece, dataclasses.replace(needs, columns=False)):
             yield chunk._replace(records=_extended(chunk, values))
 
     def _value(self, name: str, text: str | None) -> Any:
@@ -115,5 +115,7 @@ def _extended(chunk: Chunk, values: dict[str, Any]) -> Any:
         rows = records if isinstance(records, list) else packing.unpack(records)
         return [row | values | row if isinstance(row, dict) else row for row in rows]
     fields = dict(zip(packing.names_of(records), records.flatten()))
-    fields |= {name: repeated(value, len(records)) for name, value in values.items() if name not in fields}
+    fields |= {
+        name: packing.repeated(value, len(records)) for name, value in values.items() if name not in fields
+    }
     return packing.struct_of(shape, list(fields), list(fields.values()))

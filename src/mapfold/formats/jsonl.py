@@ -2,13 +2,16 @@
 
 import functools
 import json
+import operator
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import msgspec
+import numpy as np
 
+from mapfold.columns.buffers import Vector
 from mapfold.errors import InputError, show
-from mapfold.formats.base import Chunk, Needs
+from mapfold.formats.base import ABSENT, Chunk, Lines, Needs
 from mapfold.formats.stretches import Stretch
 from mapfold.formats.text import Text
 
@@ -18,12 +21,68 @@ _decode = msgspec.json.Decoder().decode
 class Jsonl(Text):
     """Gives what `json.loads` gives. msgspec reads all that is strict JSON."""
 
+    checks_lines = False
+
     def parse(self, needs: Needs, stretch: Stretch) -> Chunk:
+        where = functools.partial(_where, stretch)
+        if needs.columns:
+            lines = _Objects(stretch.lines(), stretch, needs.fields or frozenset())
+            raw, starts = np.frombuffer(lines.data, np.uint8), lines.starts
+            if (raw[starts[:-1]] == ord("{")).all() and (raw[starts[1:] - 2] == ord("}")).all():
+                return Chunk(lines, where, len(stretch.data))
         try:
             records = list(map(_decode, filter(None, _lines(stretch))))
         except (ValueError, RecursionError):
             records = list(_lenient(stretch))
-        return Chunk(records, functools.partial(_where, stretch), len(stretch.data))
+        return Chunk(records, where, len(stretch.data))
+
+
+@functools.lru_cache(64)
+def _fields_decoder(names: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
+    fields = [
+        (f"f{number}", Any, msgspec.field(default=ABSENT, name=name)) for number, name in enumerate(names)
+    ]
+    return msgspec.json.Decoder(msgspec.defstruct("Fields", fields, gc=False))
+
+
+class _Objects(Lines):
+    """Lines that each begin with { and end with }. Then, if there are as many values as lines, each is one."""
+
+    are_objects = True
+
+    def __init__(self, data: bytes, stretch: Stretch, names: frozenset[str]) -> None:
+        super().__init__(data)
+        self._stretch, self._names = stretch, tuple(sorted(names))
+        self._decoded: list[Any] | None = None
+
+    def like(self, data: bytes) -> Self:
+        return type(self)(data, self._stretch, frozenset(self._names))
+
+    def objects(self, rows: Vector | None = None) -> list[Any]:
+        lines = self.picked(rows).split(b"\n")[:-1]
+        try:
+            return list(map(_decode, lines))
+        except (ValueError, RecursionError):
+            try:
+                return list(map(_loads, lines))
+            except (ValueError, RecursionError):
+                return list(_lenient(self._stretch))  # it raises, with the line's number
+
+    def cells(self, name: str) -> list[Any]:
+        if name not in self._names:
+            self._names, self._decoded = (*self._names, name), None
+        if self._decoded is None:
+            try:
+                self._decoded = _fields_decoder(self._names).decode_lines(self.data)
+            except (ValueError, RecursionError):
+                self._decoded = []
+        if len(self._decoded) != len(self):
+            return super().cells(name)
+        return list(map(operator.attrgetter(f"f{self._names.index(name)}"), self._decoded))
+
+    def check(self) -> None:
+        if self._decoded is None:
+            self.cells("")
 
 
 def _lines(stretch: Stretch) -> list[bytes]:

@@ -2,7 +2,8 @@
 
 import functools
 import json
-from collections.abc import Iterator
+import operator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
 from typing import Any
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mapfold.errors import InputError
-from mapfold.formats.base import EXPANSION, Chunk, Format, Needs, Piece
+from mapfold.formats.base import EXPANSION, Bound, Chunk, Format, Needs, Piece
 from mapfold.settings import MB
 from mapfold.storage import File
 
@@ -87,6 +88,8 @@ class Parquet(Format):
             for number, (row, rows, size) in enumerate(_groups(parquet)):
                 if row >= stop or row + rows <= piece.start or not rows:
                     continue
+                if _ruled_out(parquet, number, needs.bounds):
+                    continue
                 step = max(1, min(1 << 16, (needs.stretch or 2 * MB) * rows // max(1, size)))
                 for batch in parquet.iter_batches(step, [number], columns, use_threads=False):
                     first, row = row, row + len(batch)
@@ -96,6 +99,32 @@ class Parquet(Format):
                         yield Chunk(batch, where, self.weight(file) * len(batch) // total)
                     if row >= stop:
                         break
+
+
+def _ruled_out(parquet: pq.ParquetFile, number: int, bounds: Sequence[Bound]) -> bool:
+    """Whether a row group's statistics show that no row is within the bounds, and that none would raise."""
+    if not bounds:
+        return False
+    group, schema = parquet.metadata.row_group(number), parquet.schema_arrow
+    columns = {column.path_in_schema: column for column in map(group.column, range(group.num_columns))}
+    for field, compare, limit in bounds:
+        known = columns[field].statistics if field in columns and field in schema.names else None
+        if known is None or not known.has_min_max or not known.has_null_count or known.null_count:
+            return False
+        kinds = {type(known.min), type(limit)}
+        if (len(kinds) > 1 and kinds != {int, float}) or (
+            int in kinds
+            and not pa.types.is_integer(kind := schema.field(field).type)
+            and not pa.types.is_floating(kind)
+        ):
+            return False
+        if not (
+            known.min <= limit <= known.max
+            if compare is operator.eq
+            else compare(known.min, limit) or compare(known.max, limit)
+        ):
+            return True
+    return False
 
 
 def _where(file: File, first: int, index: int) -> str:

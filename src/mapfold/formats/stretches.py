@@ -4,6 +4,9 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+import pyarrow as pa
+
+from mapfold.columns import buffers
 from mapfold.errors import InputError
 from mapfold.formats.base import BOM, RECORD_LIMIT, STRETCH, Chunk, Needs, Piece
 from mapfold.rejects import Rejects
@@ -33,6 +36,17 @@ class Stretch(NamedTuple):
             return self.data.decode()
         except UnicodeDecodeError as error:
             raise undecodable(self.file.name, self.line(error.start), "UTF-8", error) from None
+
+    def lines(self) -> bytes:
+        """The data, known to be UTF-8, with each line ended by LF."""
+        data = self.data
+        if not data.isascii():
+            try:
+                buffers.from_bytes([data], buffers.STR).validate(full=True)
+            except pa.ArrowInvalid:
+                self.text()
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+        return data if data.endswith(b"\n") else data + b"\n"
 
 
 @functools.lru_cache(1)

@@ -4,9 +4,15 @@ import dataclasses
 import functools
 import re
 from collections.abc import Iterator, Sequence
+from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
+from mapfold.columns import buffers
+from mapfold.columns.buffers import Vector
 from mapfold.formats import base, stretches
-from mapfold.formats.base import Chunk, Format, Needs, Piece
+from mapfold.formats.base import Chunk, Format, Lines, Needs, Piece
 from mapfold.formats.stretches import Ends, Stretch
 from mapfold.settings import KB, MB
 from mapfold.storage import File
@@ -81,13 +87,26 @@ class Text(Format, Ends):
         return stretches.chunks(piece, self, needs, functools.partial(self.parse, needs))
 
     def parse(self, needs: Needs, stretch: Stretch) -> Chunk:
+        where = functools.partial(_where, self._pattern, stretch)
+        if needs.columns and self.delimiter == "\n":
+            return Chunk(_TextLines(stretch.lines()), where, len(stretch.data))
         text = stretch.text()
         if self._any_line_end and "\r" in text:
             text = text.replace("\r\n", "\n").replace("\r", "\n")
         records = text.split(self.delimiter)
         if not records[-1]:
             records.pop()
-        return Chunk(records, functools.partial(_where, self._pattern, stretch), len(stretch.data))
+        return Chunk(records, where, len(stretch.data))
+
+
+class _TextLines(Lines):
+    def objects(self, rows: Vector | None = None) -> list[Any]:
+        return self.picked(rows).decode().split("\n")[:-1]
+
+    def column(self) -> pa.Array:
+        return buffers.from_offsets(
+            buffers.STR, self.starts - np.arange(len(self.starts)), self.data.replace(b"\n", b"")
+        )
 
 
 @functools.lru_cache(1)

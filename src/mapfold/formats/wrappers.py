@@ -2,18 +2,10 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
-from mapfold.columns import buffers, packing
+from mapfold.columns import packing
 from mapfold.formats.base import Chunk, Format, Needs, Piece
 from mapfold.storage import File
-
-
-def repeated(value: Any, count: int) -> pa.Array:
-    return buffers.take(packing.pack([value]), np.zeros(count, np.int64))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,8 +25,10 @@ class Wrapper(Format):
 class WithPath(Wrapper):
     def read(self, piece: Piece, needs: Needs) -> Iterator[Chunk]:
         name = piece.file.name
-        for chunk in self.inner.read(piece, dataclasses.replace(needs, fields=None)):
+        for chunk in self.inner.read(
+            piece, dataclasses.replace(needs, fields=None, columns=False, bounds=())
+        ):
             if isinstance(chunk.records, list):
                 yield chunk._replace(records=[(name, record) for record in chunk.records])
             else:
-                yield chunk._replace(records=packing.tuples(repeated(name, chunk.rows), chunk.column))
+                yield chunk._replace(records=packing.tuples(packing.repeated(name, chunk.rows), chunk.column))

@@ -14,7 +14,7 @@ from mapfold.bytecode import fields_read, gives_pairs
 from mapfold.columns import packing
 from mapfold.columns.packing import IMMUTABLE, freeze
 from mapfold.errors import BadRecord, Error, TaskError, describe, show
-from mapfold.formats.base import Chunk, Needs
+from mapfold.formats.base import Bound, Chunk, Lines, Needs
 from mapfold.pickling import Captured
 from mapfold.settings import MB
 
@@ -26,6 +26,9 @@ class Op(NamedTuple):
 
     kind: str
     function: Captured
+    title: str = ""
+    trees: Captured | None = None  # for lifting
+    bounds: tuple[Bound, ...] = ()  # that every record which passes a filter is within
     unordered: bool = False
 
 
@@ -98,6 +101,11 @@ def as_pair(record: Any) -> Any:
     return record
 
 
+def _is_flat(record: Any) -> bool:
+    fields = record if type(record) is tuple else record.values() if type(record) is dict else (record,)
+    return len(fields) <= 4 and all(type(field) in (str, int, float, bool) for field in fields)
+
+
 def _take_records(records: Iterator[Any]) -> pa.Array:
     return packing.pack([record if type(record) in IMMUTABLE else freeze(record) for record in records])
 
@@ -140,7 +148,8 @@ class Pipeline:
     def __init__(
         self, chunks: Iterable[Chunk], ops: Sequence[Op], buffer: int, limit: int | None = None
     ) -> None:
-        self._chunks, self._ops, self._limit = iter(chunks), ops, limit
+        self._chunks, self._ops, self._limit = iter(chunks), list(ops), limit
+        self._begun: Iterator[Any] | None = None  # the records, once some have been looked at
         self._batch_bytes = min(MB, buffer // 4)
         self._chunk: Chunk | None = None
         self._items: list[Any] = []
@@ -160,8 +169,7 @@ class Pipeline:
             if isinstance(chunk.records, Iterator):
                 yield compress(chunk.records, self._streamed)
                 continue
-            listed = isinstance(chunk.records, list)
-            for items in [chunk.records] if listed else map(packing.unpack, packing.pieces(chunk.column)):
+            for items in chunk.lists():
                 self._skipped += len(self._items)
                 self._listed += len(items)
                 self._items, self._reading = items, iter(items)
@@ -169,10 +177,26 @@ class Pipeline:
         self._chunk = None
 
     def _records(self, chunks: Iterable[Chunk]) -> Iterator[Any]:
+        if self._begun is not None:
+            return self._begun
         records: Iterator[Any] = chain.from_iterable(self._lists(chunks))
         for op in self._ops:
             records = step_of(op)(records)
         return records
+
+    def add(self, op: Op) -> None:
+        """Apply one more function."""
+        self._begun = self._begun and step_of(op)(self._begun)
+        self._ops.append(op)
+        self._passes = False
+
+    def sample(self) -> Chunk | None:
+        """The first record, if it is cheap to pack. It is not used up."""
+        records = self._records(self._chunks)
+        with self._blaming():
+            first = list(islice(records, 1))
+        self._begun, self._passes = chain(first, records), False
+        return Chunk(first, str) if first and _is_flat(first[0]) else None
 
     def _position(self) -> tuple[Chunk | None, int, list[Any]]:
         """The chunk that is being read, the number in it of the last record read, and that record if it is known."""
@@ -222,7 +246,7 @@ class Pipeline:
         """With no function to apply, columns pass through as they are."""
         for chunk in self._chunks:
             column = chunk.records
-            if isinstance(column, pa.RecordBatch) or (isinstance(column, list) and not pairs):
+            if isinstance(column, pa.RecordBatch) or (isinstance(column, list | Lines) and not pairs):
                 column = chunk.column
             if isinstance(column, pa.Array) and (not pairs or packing.is_pairs(column)):
                 column = column if self._limit is None else column[: self._limit - self.records_out]

@@ -31,11 +31,11 @@ class StoreSink(Sink):
     """Keeps the records, in order, in blocks of the task's scratch file or of a file in `folder`."""
 
     folder: str | None = None
-    pairs: bool = False
+    takes_pairs: bool = False
 
     def consume(self, pipeline: Pipeline, scratch: BlockFile) -> list[Block]:
         file = scratch if self.folder is None else scratch.beside(self.folder)
-        return [file.put(column) for column in pipeline.columns(self.pairs)]
+        return [file.put(column) for column in pipeline.columns(self.takes_pairs)]
 
 
 class HeavyKeys:
@@ -72,6 +72,7 @@ class ShuffleSink(Sink):
 
     shuffle: Shuffle
     samples: int
+    takes_pairs = True
 
     def consume(self, pipeline: Pipeline, scratch: BlockFile) -> Shuffled:
         sorter = _Sorter(copy.copy(self.shuffle), scratch, self.samples)

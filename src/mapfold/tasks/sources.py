@@ -71,7 +71,8 @@ class Sample(Source):
     seconds: float
 
     def chunks(self, needs: Needs, scratch: BlockFile, outcome: Outcome) -> Iterator[Chunk]:
-        began, rows = time.monotonic(), 1
+        began, rows, whole = time.monotonic(), 1, True
+        marks = []  # the time and the bytes after each source
         for number, source in enumerate(self.sources, 1):
             part = number / len(self.sources)
             for chunk in source.chunks(
@@ -87,7 +88,13 @@ class Sample(Source):
                     rows = min(4 * rows, 1 << 16) if now - asked < 0.002 else rows
                     over = now - began > self.seconds * part
                 if over or outcome.sampled >= 0.9 * self.budget * part:
+                    whole = False
                     break
+            marks.append((time.monotonic(), outcome.sampled))
+        if whole:
+            outcome.sampled = self.size
+        elif len(marks) > 4 and marks[-1][1] > marks[1][1]:  # what is done only once falls in the first two
+            outcome.pace = (marks[-1][0] - marks[1][0]) / (marks[-1][1] - marks[1][1])
 
 
 def _shifted(where: Callable[[int], str], start: int, index: int) -> str:

@@ -6,13 +6,14 @@ import faulthandler
 import gc
 import os
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any, ClassVar, NamedTuple
 
 from mapfold import context
 from mapfold.columns.blocks import BlockFile
-from mapfold.errors import BadRecord, Error, TaskError, describe, nature_of
+from mapfold.errors import BadRecord, Error, InputError, TaskError, describe, nature_of, working
 from mapfold.formats.base import Chunk, Needs
 from mapfold.pickling import Captured, module_stamps
 from mapfold.rejects import Rejected, Rejects
@@ -38,6 +39,8 @@ class Source(abc.ABC):
 class Sink(abc.ABC):
     """What one task does with its records."""
 
+    takes_pairs = False
+
     @abc.abstractmethod
     def consume(self, pipeline: Pipeline, scratch: BlockFile) -> Any:
         """Take them all. A `BadRecord` has the number of the record at fault as its index."""
@@ -56,11 +59,11 @@ class Outcome:
     host: str = ""
     attempts: int = 1
     reused: bool = False
-    lifted: bool = False
-    notes: list[str] = dataclasses.field(default_factory=list)
+    obstacles: dict[str, str] = dataclasses.field(default_factory=dict)  # to lifting each function
     bad_records: list[Rejected] = dataclasses.field(default_factory=list)
     files: dict[str, int] = dataclasses.field(default_factory=dict)  # the size of each that it wrote
     modules: dict[str, Any] = dataclasses.field(default_factory=dict)  # the stamps of the user's
+    pace: float = 0.0  # the seconds that a sample took for each byte
     sampled: float = 0.0  # the bytes that a sample took of its input
 
 
@@ -109,11 +112,6 @@ class Task(abc.ABC):
             try:
                 with closing(scratch), self._watched(), _rare_collections(), context.counting() as counters:
                     outcome.result = self.work(scratch, outcome)
-            except OSError as error:
-                raise Error(
-                    f"Cannot write in the work_dir {folder}: {error.strerror or error}. "
-                    "Free some space there, or name another work_dir."
-                ) from error
             except MemoryError as error:
                 raise Error("A task ran out of memory. Lower `memory` or `workers`.") from error
         except Error as error:
@@ -128,7 +126,7 @@ class Task(abc.ABC):
         if self.setup.timeout is None:
             yield
             return
-        with open(self.stack_path, "w") as file:
+        with working(self.setup.folder), open(self.stack_path, "w") as file:
             faulthandler.dump_traceback_later(self.setup.timeout, file=file)
             try:
                 yield
@@ -154,7 +152,7 @@ class RecordTask(Task):
         return self.source.about
 
     def work(self, scratch: BlockFile, outcome: Outcome) -> Any:
-        def chain(found: list[Rejected]) -> Chain:
+        def chain(found: list[Rejected], lift: bool = False) -> Chain:
             rejects = Rejects(self.setup.max_bad_records, found) if self.setup.max_bad_records else None
             return Chain(
                 lambda needs: self.source.chunks(needs, scratch, outcome),
@@ -162,15 +160,24 @@ class RecordTask(Task):
                 scratch,
                 self.limit,
                 rejects,
+                lift,
             )
 
-        running = chain(outcome.bad_records)
+        running = chain(outcome.bad_records, self.setup.lift)
         try:
             result = self.sink.consume(running.last, scratch)
         except BadRecord as error:
             where = "" if error.index is None else chain([]).last.origin(error.index)
             raise TaskError(describe(error, where)) from error
-        outcome.records_in, outcome.records_out = running.first.records_in(), running.last.records_out
+        except (TaskError, InputError) as error:
+            if running.has_lifted and nature_of(error) in (
+                "",
+                "code",
+            ):  # kernels take the records in another order
+                deque(chain([]).last.columns(self.sink.takes_pairs), maxlen=0)
+            raise
+        outcome.records_in, outcome.records_out = running.records_in(), running.last.records_out
+        outcome.obstacles = running.obstacles()
         return result
 
 

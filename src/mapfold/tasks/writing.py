@@ -4,14 +4,13 @@ import dataclasses
 import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from typing import IO, NamedTuple
 
 import pyarrow as pa
 
 from mapfold.columns import buffers, ordering, packing
 from mapfold.columns.blocks import Block, BlockFile
-from mapfold.errors import OutputError
+from mapfold.errors import writing
 from mapfold.formats import hive, schemas
 from mapfold.formats.records import Naming
 from mapfold.formats.writers import ENCODERS
@@ -36,16 +35,6 @@ class Fragment(NamedTuple):
     @property
     def size(self) -> int:
         return sum(block.size for block in self.blocks)
-
-
-@contextmanager
-def writing(shown: str) -> Iterator[None]:
-    try:
-        yield
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise OutputError(f"Cannot write {shown}: {error.strerror or error}.") from error
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,16 +72,15 @@ class WriteSink(Sink):
                 yield hive.folder_for(self.partition_by, values), kinds, rows[start:stop]
 
     def consume(self, pipeline: Pipeline, scratch: BlockFile) -> list[Fragment]:
-        file = scratch.beside(self.folder)
+        file = scratch.beside(self.folder, self.shown)
         fragments: dict[tuple[str, tuple[str, ...]], list[Block]] = {}
         encoder = ENCODERS[self.format](self.naming, self.names)
         header = b""
-        with writing(self.shown):
-            for folder, kinds, column in self._shared_out(pipeline, scratch.buffer):
-                for data in map(encoder.encode, packing.pieces(column, rows=1 << 14)):
-                    if not fragments and (header := encoder.header()):
-                        file.write(header := bytes(self.compress(header)))
-                    fragments.setdefault((folder, kinds), []).append(file.write(self.compress(data)))
+        for folder, kinds, column in self._shared_out(pipeline, scratch.buffer):
+            for data in map(encoder.encode, packing.pieces(column, rows=1 << 14)):
+                if not fragments and (header := encoder.header()):
+                    file.write(header := bytes(self.compress(header)))
+                fragments.setdefault((folder, kinds), []).append(file.write(self.compress(data)))
         return [
             Fragment(folder, blocks, header, encoder.names, encoder.draft, kinds)
             for (folder, kinds), blocks in fragments.items()
