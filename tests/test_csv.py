@@ -146,3 +146,18 @@ def test_an_error_in_a_function_names_the_rows_first_line(save):
         mf.read_csv(save('a,b\n"x\ny",1\n\nz,0\n', "in.csv")).map(lambda row: 1 / row["b"]).collect(
             on="inline"
         )
+
+
+@pytest.mark.parametrize("cell", ["a;b", "a|b", "a, b", "a\tb"])
+@pytest.mark.parametrize("name", ["out.csv", "out.tsv"])
+def test_one_column_reads_back(cell, name, tmp_path):
+    mf.from_iterable([cell] * 3).write(tmp_path / name)
+    assert mf.read_csv(tmp_path / name).collect() == [{"value": cell}] * 3
+
+
+@pytest.mark.parametrize(
+    ("text", "remedy"), [("amount\n1,5\n2,5\n", "delimiter="), ("a;b\nx;1.234\ny;999\n", "decimal=")]
+)
+def test_what_could_be_read_two_ways_is_refused(text, remedy, save):
+    with pytest.raises(mf.InputError, match=f"line 2.*{remedy}"):
+        mf.read_csv(save(text)).collect()

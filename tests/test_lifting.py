@@ -45,6 +45,7 @@ def by_kernels(method, function, records):
         return [], np.zeros(len(records), bool)
 
 
+@pytest.mark.filterwarnings("ignore::SyntaxWarning")
 @pytest.mark.parametrize("seed", range(int(os.environ.get("LIFT_CASES", 600)) // EACH))
 def test_generated_programs(seed, save):
     rng = random.Random(seed)

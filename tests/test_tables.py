@@ -291,3 +291,21 @@ def test_map_batches(tmp_path, on):
 def test_map_batches_errors(function, cause, save):
     with pytest.raises(mf.TaskError, match=cause):
         mf.read_jsonl(save(json.dumps({"n": 1}), "in.jsonl")).map_batches(function).collect()
+
+
+def test_pandas_gaps_and_indexes():
+    frame = pd.DataFrame({"a": [1, None], "m": [1, "x"]})
+    assert mf.from_iterable(frame).collect() == [{"a": 1.0, "m": 1}, {"a": None, "m": "x"}]
+    assert mf.from_iterable(frame["a"]).collect() == [1.0, None]
+    frame = pd.DataFrame({"k": ["a"], "v": [1]})
+    for data in (frame.groupby("k").v.sum(), frame.set_index("k", drop=False)):
+        assert mf.from_iterable(data).collect() == [{"k": "a", "v": 1}]
+
+
+@pytest.mark.parametrize("by", ["key", "y"])
+def test_partitioned_pairs_and_typed_folders(by, tmp_path):
+    pairs = mf.from_iterable([("12", {"n": 5, "y": 1})])
+    pairs.write(tmp_path / "a", format="parquet", partition_by=by)
+    pairs.write(tmp_path / "b", format="csv", partition_by=by)
+    assert mf.read_key_values(tmp_path / "a").collect() == pairs.collect()
+    assert mf.read_csv(tmp_path / "b", types={"key": str}).collect() == [{"key": "12", "n": 5, "y": 1}]

@@ -3,6 +3,7 @@
 import codecs
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -74,7 +75,9 @@ def read_key_values(
     """
     from mapfold.formats.pairs import KeyValues
 
-    return _read(paths, KeyValues(naming(key_names).key_names if key_names else None), with_path, encoding)
+    return _read(
+        paths, KeyValues(key_names=naming(key_names).key_names if key_names else None), with_path, encoding
+    )
 
 
 def read_sequence_file(paths: Paths, with_path: bool = False) -> Dataset:
@@ -128,24 +131,40 @@ def read_csv(
         raise UsageError(f"names must be a list of column names, not {show(names)}.")
     nulls = (null_values,) if isinstance(null_values, str) else tuple(map(str, null_values or ()))
     skipped = None if skip_rows is None else whole_number("skip_rows", skip_rows, least=0)
+    kinds = {name: getattr(kind, "__name__", "") for name, kind in (types or {}).items()}
     dialect = Dialect(delimiter, decimal, tuple(names) if names else None, skipped, day_first)
-    return _read(paths, Partitioned(Csv(dialect, Captured(dict(types or {})), nulls)), with_path, encoding)
+    return _read(
+        paths, Partitioned(Csv(dialect, Captured(dict(types or {})), nulls), None, kinds), with_path, encoding
+    )
 
 
 def _table_columns(table: Any) -> list[pa.Array]:
     try:
-        if hasattr(table, "iloc"):  # pandas, where only an index with names is data
-            table = pa.Table.from_pandas(
-                table.reset_index(drop=not any(table.index.names)), preserve_index=False
-            )
         return [tables.records_of(batch) for batch in pa.table(table).to_batches(1 << 16) if len(batch)]
     except (pa.ArrowException, ValueError, OverflowError) as error:
-        if hasattr(table, "iloc") and table.columns.is_unique:  # columns of Python objects
-            return _columns(table.reset_index(drop=not any(table.index.names)).to_dict("records"))
         raise InputError(f"Cannot read the table: {error}") from None
 
 
+def _pandas_columns(data: Any) -> list[pa.Array]:
+    """Only an index with names is data."""
+    named = [
+        name for name in data.index.names if name is not None and name not in getattr(data, "columns", ())
+    ]
+    data = (data.reset_index(named) if named else data).reset_index(drop=True)
+    if data.ndim == 2 and not data.columns.is_unique:
+        raise InputError(
+            f"Cannot read the table: some of its columns have the same name: {show(list(data.columns))}"
+        )
+    if data.ndim == 2:
+        with suppress(pa.ArrowException, OverflowError):  # a column may hold any Python objects
+            return _table_columns(pa.Table.from_pandas(data, preserve_index=False))
+    data = data.astype(object).where(data.notna(), None)
+    return _columns(data.to_dict("records") if data.ndim == 2 else data.tolist())
+
+
 def _columns(items: Iterable[Any]) -> list[pa.Array]:
+    if hasattr(type(items), "iloc"):
+        return _pandas_columns(items)
     if hasattr(type(items), "__arrow_c_stream__") and (
         hasattr(type(items), "columns") or isinstance(items, pa.RecordBatchReader)
     ):

@@ -100,7 +100,8 @@ def undecodable(name: str, line: int, encoding: str, error: UnicodeError) -> Inp
     bad = f" ({error.object[error.start : error.end]!r})" if isinstance(error, UnicodeDecodeError) else ""
     return InputError(
         f"{name}, line {line}: the bytes{bad} are not {encoding} text. "
-        f"Give the file's encoding, such as encoding='cp1252' or encoding='utf-16'."
+        f"Give the file's encoding, such as encoding='cp1252' or encoding='utf-16'. "
+        f"If it is compressed, its name must end in one of {', '.join(_DECOMPRESS)}."
     )
 
 

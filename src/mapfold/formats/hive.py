@@ -76,7 +76,7 @@ def _inferred(texts: set[str]) -> str:
 
 @dataclasses.dataclass(frozen=True)
 class Partitioned(Wrapper):
-    """Adds the folders' columns to the dicts that lack them. `kinds` has their types, once they are known."""
+    """Adds the folders' columns to the dicts that lack them. `kinds` has their types, as far as they are known."""
 
     declared: Callable[[File], dict[str, str]] | None = None
     kinds: dict[str, str] = dataclasses.field(default_factory=dict)
@@ -89,9 +89,14 @@ class Partitioned(Wrapper):
                 texts.setdefault(name, set()).update([] if text is None else [text])
         if not texts:
             return inner
-        declared = self.declared(partitioned[0]) if self.declared else {}
+        declared = self.declared(partitioned[0]) if self.declared else self.kinds
         return Partitioned(
-            inner, None, {name: declared.get(name) or _inferred(found) for name, found in texts.items()}
+            inner,
+            None,
+            {
+                name: declared[name] if declared.get(name) in _PARSERS else _inferred(found)
+                for name, found in texts.items()
+            },
         )
 
     def read(self, piece: Piece, needs: Needs) -> Iterator[Chunk]:

@@ -1,15 +1,18 @@
 """Reads (key, value) pairs: those that `write` saved, and whole files under their paths."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator
 from typing import Any
 
 from mapfold.columns import packing
 from mapfold.errors import InputError, show
 from mapfold.formats.base import RECORD_LIMIT, Chunk, Format, Needs, Piece
+from mapfold.formats.hive import Partitioned
 from mapfold.formats.jsonl import Jsonl
 from mapfold.formats.stretches import too_long
 from mapfold.formats.text import Text
+from mapfold.formats.wrappers import Wrapper
 from mapfold.settings import MB
 from mapfold.storage import File
 
@@ -38,21 +41,30 @@ def _as_key(value: Any) -> Any:
     return tuple(map(_as_key, value)) if type(value) is list else value
 
 
-@dataclasses.dataclass(frozen=True)
-class KeyValues(Format):
-    """Each file is read by its extension: as JSONL, as Parquet, or else as text."""
+def _is_text(file: File) -> bool:
+    return file.suffix not in (".parquet", ".jsonl", ".ndjson", ".json")
 
-    key_names: tuple[str, ...] | None
 
+def _notes(file: File) -> dict[str, Any]:
+    if file.suffix != ".parquet" or not file.size:
+        return {}
+    from mapfold.formats.parquet import notes
+
+    return notes(file)
+
+
+def _partition_types(file: File) -> dict[str, str]:
+    return _notes(file).get("partition_types", {})
+
+
+class _ByExtension(Format):
     @staticmethod
     def _inner(file: File) -> Format:
         if file.suffix == ".parquet":
             from mapfold.formats.parquet import Parquet
 
             return Parquet()
-        if file.suffix == ".csv":
-            raise InputError(f"{file.name} is CSV. Use read_csv, and a map that picks the key and the value.")
-        return Jsonl() if file.suffix in (".jsonl", ".ndjson", ".json") else Text()
+        return Text() if _is_text(file) else Jsonl()
 
     def weight(self, file: File) -> int:
         return self._inner(file).weight(file)
@@ -61,17 +73,32 @@ class KeyValues(Format):
         return self._inner(file).pieces(file, size, most_shares)
 
     def read(self, piece: Piece, needs: Needs) -> Iterator[Chunk]:
-        inner, names = self._inner(piece.file), self.key_names
-        if names is None and piece.file.suffix == ".parquet" and piece.file.size:
-            from mapfold.formats.parquet import notes
+        return self._inner(piece.file).read(piece, needs)
 
-            names = notes(piece.file).get("key_names")
-        for chunk in inner.read(piece, Needs(stretch=needs.stretch, rejects=needs.rejects)):
+
+@dataclasses.dataclass(frozen=True)
+class KeyValues(Wrapper):
+    inner: Format = Partitioned(_ByExtension(), _partition_types)
+    key_names: tuple[str, ...] | None = None
+
+    def read(self, piece: Piece, needs: Needs) -> Iterator[Chunk]:
+        file, at_start = piece.file, not piece.start
+        names = self.key_names or _notes(file).get("key_names") or ("key",)
+        for chunk in self.inner.read(piece, Needs(stretch=needs.stretch, rejects=needs.rejects)):
             records = chunk.records if isinstance(chunk.records, list) else packing.unpack(chunk.column)
-            if type(inner) is Text:
-                yield chunk._replace(records=[line.partition("\t")[::2] for line in records])
-            else:
-                yield chunk._replace(records=list(_pairs(records, names or ("key",), chunk)))
+            if not _is_text(file):
+                yield chunk._replace(records=list(_pairs(records, names, chunk)))
+                continue
+            if file.suffix == ".csv" or (file.suffix == ".tsv" and at_start and records[0] == "key\tvalue"):
+                raise InputError(
+                    f"{file.name} is a table with a header. Use read_csv, and a map that gives the pairs."
+                )
+            pairs, at_start = [line.partition("\t")[::2] for line in records if line], False
+            yield Chunk(pairs, functools.partial(_where, chunk), chunk.size)
+
+
+def _where(lines: Chunk, index: int) -> str:
+    return lines.where([number for number, line in enumerate(lines.records) if line][index])  # type: ignore[arg-type]
 
 
 def _pairs(rows: list[Any], names: tuple[str, ...], chunk: Chunk) -> Iterator[tuple[Any, Any]]:

@@ -43,7 +43,11 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | set | frozenset):
         return list(map(_plain, value if isinstance(value, list) else sorted(value, key=keys.encode)))
     if isinstance(value, np.generic | np.ndarray):
-        return _plain((value.astype("M8[us]") if value.dtype == "M8[ns]" else value).tolist())
+        if value.dtype.kind in "Mm" and np.datetime_data(value.dtype)[0] == "ns":
+            fine, value = value, value.astype(f"{value.dtype.kind}8[us]")
+            if not np.array_equal(fine, value, equal_nan=True):
+                raise _Clash(f"{show(fine)} is finer than a microsecond")
+        return _plain(value.tolist())
     if dataclasses.is_dataclass(value):
         return {field.name: _plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
     return _plain(value.value) if isinstance(value, enum.Enum) else value

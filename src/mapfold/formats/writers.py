@@ -194,7 +194,8 @@ class CsvEncoder(Encoder):
         return self._rows([_cells(field, "") for field in fields.values()])
 
     def _rows(self, columns: list[pa.Array]) -> memoryview:
-        quoted = [self._quoted(cells, _holding(cells, f'"\r\n{self.delimiter}')) for cells in columns]
+        marks = self.delimiter if len(columns) > 1 else ",;|\t"  # with one column, a reader could take any
+        quoted = [self._quoted(cells, _holding(cells, f'"\r\n{marks}')) for cells in columns]
         blank = pc.utf8_trim_whitespace(quoted[0])
         empty = np.diff(buffers.offsets_of(blank)) == 0
         if empty.any():  # a row with nothing in it would be skipped on reading

@@ -37,6 +37,7 @@ class Converter:
     decimal: str | None
     null_values: tuple[str, ...]
     day_first: bool | None = None
+    doubted: str = ","  # the marks that may group thousands, while `decimal` is None
 
     def column(self, cells: pa.Array) -> pa.Array:
         """The values. A `BadRecord` has the first row that cannot be converted as its index."""
@@ -48,7 +49,8 @@ class Converter:
             cells = buffers.take(cells, np.arange(len(cells)), filled)
         if textual:
             return cells
-        if self.kind in (WHOLE, REAL, int, float):
+        in_doubt = self.decimal is None and "." in self.doubted and b"." in bytes(buffers.data_of(cells))
+        if self.kind in (WHOLE, REAL, int, float) and not in_doubt:
             parsed = numbers.parse_column(cells, self.decimal or ".", self.kind in (REAL, float))
             if parsed is not None:
                 return parsed
@@ -76,8 +78,14 @@ class Converter:
         return _boolean if self.kind is bool else self.kind
 
     def _mark(self, cell: str) -> str:
-        if self.decimal is None and "," in cell and numbers.AMBIGUOUS.fullmatch(cell):
-            raise BadRecord("its comma may mark thousands or decimals. Pass decimal='.' or decimal=','.")
+        if (
+            self.decimal is None
+            and any(mark in cell for mark in self.doubted)
+            and numbers.AMBIGUOUS.fullmatch(cell)
+        ):
+            raise BadRecord(
+                f"its {'comma' if ',' in cell else 'point'} may mark thousands or decimals. Pass decimal='.' or decimal=','."
+            )
         return self.decimal or "."
 
     def _typed_number(self, cell: str) -> Any:

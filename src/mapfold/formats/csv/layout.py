@@ -108,7 +108,8 @@ def _header_index(rows: Sequence[Line]) -> int:
     width = Counter(len(row.cells) for row in reversed(rows[:50])).most_common(1)[0][0]
     for index, row in enumerate(rows[:12]):
         if _filled(row.cells) > max(1, width // 2) or (len(row.cells) >= width > 1 and not row.cells[0]):
-            return 0 if index and _is_data(row.cells) and len(rows[0].cells) > 1 else index
+            only_data = all(_is_data([cell]) for cell in row.cells)
+            return 0 if only_data or (_is_data(row.cells) and len(rows[0].cells) > 1) else index
     return 0
 
 

@@ -49,7 +49,12 @@ class Csv(Format):
             if (rows := rows + len(layout.sample)) >= _SAMPLE_ROWS:
                 break
         for name in self.types.load():
-            if columns and len(files) == 1 and find_name(name, columns) is None:
+            if (
+                columns
+                and len(files) == 1
+                and find_name(name, columns) is None
+                and f"{name}=" not in files[0].below
+            ):
                 raise InputError(
                     f"{files[0].name} has no column {name!r} to give a type to; "
                     f"the columns are {', '.join(map(repr, columns))}."
@@ -138,7 +143,9 @@ class Csv(Format):
             day_first = (
                 self.day_first.get(find_name(name, self.day_first) or "") if day_first is None else day_first
             )
-        return cells.Converter(kind, layout.decimal, self.null_values, day_first)
+        return cells.Converter(
+            kind, layout.decimal, self.null_values, day_first, ",." if layout.delimiter == ";" else ","
+        )
 
 
 def _sample(layout: Layout, index: int) -> list[str]:
