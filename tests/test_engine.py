@@ -156,11 +156,17 @@ def test_joins(seed):
 @pytest.mark.parametrize("distinct", [3, 40_000, 10**9])
 def test_large_batches_take_other_kernels(distinct):
     rng = random.Random(distinct)
-    pairs = [(f"{rng.randrange(distinct):0{rng.choice([1, 9])}}", rng.random()) for _ in range(80_000)]
+    pairs = [
+        (f"{rng.randrange(distinct):0{rng.choice([1, 1, 7, 9])}}".strip("1"), rng.random())
+        for _ in range(140_000)
+    ]
     groups = {}
     for key, value in pairs:
         groups.setdefault(key, []).append(value)
-    assert mf.from_iterable(pairs).reduce_groups(listing).collect(on="inline") == sorted(groups.items())
+    assert mf.from_splits([pairs]).reduce_groups(listing).collect(on="inline") == sorted(groups.items())
+    counts = mf.from_splits([pairs] * 2).reduce_by_key(mf.Count())
+    for memory in ("20MB", None):
+        assert counts.collect(memory=memory) == [(key, 2 * len(groups[key])) for key in sorted(groups)]
 
 
 @pytest.mark.parametrize("seed", range(12))

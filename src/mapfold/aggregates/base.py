@@ -59,6 +59,7 @@ class Builtin(Aggregate):
     compares = False  # whether the values are compared as keys are
     shrinks = True  # whether a state is smaller than its values, so that combining pays
     commutes = True  # whether the order of the values leaves the result equal
+    in_kernels = True  # whether libraries do nearly all its work
     skips_none = True
 
     def __init__(self, field: Hashable = None) -> None:

@@ -26,7 +26,7 @@ class Quantile(Collect):
     """
 
     takes = (*REALS, dt.timedelta)
-    commutes = skips_none = True
+    commutes = skips_none = in_kernels = True
 
     def __init__(self, q: float, field: Hashable = None) -> None:
         super().__init__(field)

@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Hashable
 from typing import Any
 
-import datasketches
 import numpy as np
 import pyarrow as pa
 
@@ -21,6 +20,12 @@ _HLL_BITS = 14
 _NAN = b"NaN"
 
 
+def _library() -> Any:
+    import datasketches  # late, as most jobs have no use for it
+
+    return datasketches
+
+
 class ApproxQuantile(Vectorised):
     """A value whose rank is within 0.7% of `q`, 99 times in 100, or None.
 
@@ -28,7 +33,7 @@ class ApproxQuantile(Vectorised):
     tosses coins, so two runs may give different values within the bound.
     """
 
-    takes = REALS
+    takes, in_kernels = REALS, False
 
     def __init__(self, q: float, field: Hashable = None) -> None:
         super().__init__(field)
@@ -38,7 +43,7 @@ class ApproxQuantile(Vectorised):
         numbers, states = as_floats(by.gather(values)).copy(), []
         with_nan = set(by.codes[np.isnan(as_floats(values))].tolist()) if np.isnan(numbers).any() else ()
         for group, (start, stop) in enumerate(itertools.pairwise(buffers.offsets_from(by.counts).tolist())):
-            sketch = datasketches.kll_doubles_sketch(_KLL_SIZE)
+            sketch = _library().kll_doubles_sketch(_KLL_SIZE)
             sketch.update(numbers[start:stop])
             states.append(_NAN if group in with_nan else sketch.serialize())
         return buffers.from_bytes(states)
@@ -50,7 +55,7 @@ class ApproxQuantile(Vectorised):
     def _merged(states: list[bytes]) -> bytes:
         if len(states) == 1 or _NAN in states:
             return _NAN if _NAN in states else states[0]
-        merged, *others = map(datasketches.kll_doubles_sketch.deserialize, states)
+        merged, *others = map(_library().kll_doubles_sketch.deserialize, states)
         for other in others:
             merged.merge(other)
         return merged.serialize()
@@ -61,7 +66,7 @@ class ApproxQuantile(Vectorised):
         )
 
     def _value(self, state: bytes) -> float | None:
-        sketch = datasketches.kll_doubles_sketch.deserialize(state)
+        sketch = _library().kll_doubles_sketch.deserialize(state)
         if sketch.is_empty():
             return None
         if self.q in (0, 1):
@@ -114,13 +119,13 @@ class ApproxCountDistinct(Vectorised):
     same estimate; other splits may give another within the bound.
     """
 
-    compares = True
+    compares, in_kernels = True, False
 
     def fold_kernel(self, values: pa.Array, by: Grouping) -> pa.Array:
         items = itertools.chain.from_iterable(map(_hashables, packing.pieces(by.gather(values))))
         states = []
         for count in by.counts.tolist():
-            sketch = datasketches.hll_sketch(_HLL_BITS, datasketches.HLL_8)
+            sketch = _library().hll_sketch(_HLL_BITS, _library().HLL_8)
             deque(map(sketch.update, itertools.islice(items, count)), maxlen=0)
             states.append(sketch.serialize_compact())
         return buffers.from_bytes(states)
@@ -128,12 +133,12 @@ class ApproxCountDistinct(Vectorised):
     def merge_kernel(self, states: pa.Array, by: Grouping) -> pa.Array:
         merged = []
         for group in by.each(states):
-            union = datasketches.hll_union(_HLL_BITS)
+            union = _library().hll_union(_HLL_BITS)
             for state in group:
-                union.update(datasketches.hll_sketch.deserialize(state))
-            merged.append(union.get_result(datasketches.HLL_8).serialize_compact())
+                union.update(_library().hll_sketch.deserialize(state))
+            merged.append(union.get_result(_library().HLL_8).serialize_compact())
         return buffers.from_bytes(merged)
 
     def finish_kernel(self, states: pa.Array) -> pa.Array:
-        sketches = map(datasketches.hll_sketch.deserialize, packing.iterate(states))
+        sketches = map(_library().hll_sketch.deserialize, packing.iterate(states))
         return packing.pack([round(sketch.get_estimate()) for sketch in sketches])

@@ -25,7 +25,7 @@ class Collect(Builtin):
     The state is that list, so every value is shuffled and each key's list must fit in memory.
     """
 
-    shrinks = commutes = skips_none = False
+    shrinks = commutes = skips_none = in_kernels = False
 
     def start(self) -> list[Any]:
         return []
@@ -106,7 +106,7 @@ class TopK(Vectorised):
         if key is not None and not callable(key):
             raise UsageError(f"The key of TopK must be a function, not {show(key)}.")
         self.k, self.key = whole_number("k", k, least=0), key
-        self.compares = key is None
+        self.compares = self.in_kernels = key is None
         self.takes = (object,) if key else (Hashable, list)
 
     def check(self, value: Any) -> None:

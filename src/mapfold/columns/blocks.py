@@ -1,11 +1,11 @@
 """Scratch files of compressed, checksummed columns."""
 
 import os
-import zlib
 from contextlib import AbstractContextManager, suppress
 from typing import IO, NamedTuple
 
 import pyarrow as pa
+from isal import isal_zlib
 
 from mapfold.errors import Lost, working, writing
 
@@ -29,7 +29,7 @@ class Block(NamedTuple):
                 data = file.read(self.size)
         except OSError as error:
             raise Lost(f"The work file {self.path} is lost: {error.strerror}.", self.path) from None
-        if zlib.crc32(data) != self.checksum:
+        if isal_zlib.crc32(data) != self.checksum:
             raise Lost(f"The work file {self.path} is damaged.", self.path)
         return data
 
@@ -74,7 +74,7 @@ class BlockFile:
         return {file.path: file.size for file in (self, *self._others) if file.size}
 
     def write(self, data: bytes | pa.Buffer) -> Block:
-        block = Block(self.path, self.size, len(data), zlib.crc32(data))
+        block = Block(self.path, self.size, len(data), isal_zlib.crc32(data))
         with self._writing():
             if self._file is None:
                 self._file = open(self.path, "wb")  # noqa: SIM115

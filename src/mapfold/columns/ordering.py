@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mapfold import keys
-from mapfold.columns import buffers, packing
+from mapfold.columns import buffers, hashing, packing
 from mapfold.columns.buffers import BYTES, FLOAT, NONE, STR, Vector
 from mapfold.errors import BadRecord
 
@@ -135,15 +135,16 @@ def _both(major: Grouping, minor: Grouping) -> pa.Array:
     return buffers.from_numpy(major.codes * minor.size + minor.codes)
 
 
-def rank(column: pa.Array) -> Grouping:
-    """Equal keys together, the groups in key order."""
-    return functools.reduce(lambda major, minor: _rank(_both(major, minor)), map(_rank, _leaves(column)))
+def rank(column: pa.Array, ordered: bool = True) -> Grouping:
+    """Equal keys together. The groups are in key order, unless that is not wanted."""
+    each = (_rank(leaf, ordered) for leaf in _leaves(column))
+    return functools.reduce(lambda major, minor: _rank(_both(major, minor), ordered), each)
 
 
-def _rank(leaf: pa.Array) -> Grouping:
+def _rank(leaf: pa.Array, ordered: bool) -> Grouping:
     if leaf.null_count:
         valid = buffers.valid_rows(leaf)
-        rest = _rank(leaf.drop_null())
+        rest = _rank(leaf.drop_null(), ordered)
         codes = np.zeros(len(leaf), np.intp)
         codes[valid] = rest.codes + 1
         return Grouping(rest.size + 1, codes)
@@ -151,10 +152,16 @@ def _rank(leaf: pa.Array) -> Grouping:
         return Grouping(0, np.zeros(0, np.intp))
     if not _repeats(leaf):
         return _rank_by_sorting(leaf)
-    encoded = pc.dictionary_encode(leaf)
-    distinct = _rank_by_sorting(encoded.dictionary)
-    ranked = Grouping(distinct.size, distinct.codes.take(buffers.to_numpy(encoded.indices)))
-    ranked.distinct = leaf, distinct.shown(encoded.dictionary)
+    values, codes, used = hashing.encode(leaf)
+    ranks = np.arange(len(values))
+    if ordered:
+        distinct = _rank_by_sorting(values)
+        ranks, values = distinct.codes, distinct.shown(values)
+    if used is not None:
+        ranks, by_row = np.empty(used[-1] + 1, np.intp), ranks
+        ranks[used] = by_row
+    ranked = Grouping(len(values), ranks.take(codes))
+    ranked.distinct = leaf, values
     return ranked
 
 
@@ -193,11 +200,8 @@ def _sort_strings(leaf: pa.Array) -> tuple[Vector, Vector]:
     Seven bytes and their count make one integer, which NumPy sorts several times faster than Arrow
     compares strings. Arrow then settles the ties between longer values.
     """
-    offsets = buffers.offsets_of(leaf)
-    sizes = np.diff(offsets)
-    data = b"".join((buffers.data_of(leaf), bytes(8)))
-    windows = np.ndarray(len(data) - 7, "<u8", data, strides=(1,))
-    heads = windows[offsets[:-1] - offsets[0]].byteswap()
+    offsets, words = hashing.words_at(leaf)
+    sizes, heads = np.diff(offsets), words[offsets[:-1]].byteswap()
     counts = np.minimum(sizes, 8).view(np.uint64)
     heads &= _KEEP[counts.view(np.int64)]
     heads |= counts

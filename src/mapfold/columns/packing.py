@@ -106,11 +106,9 @@ def spread(column: pa.Array, valid: Vector) -> pa.Array:
 
 def repeated(value: Any, count: int) -> pa.Array:
     one = pack([value])
-    return (
-        pa.repeat(one[0], count)
-        if not pa.types.is_struct(one.type)
-        else buffers.take(one, np.zeros(count, np.int64))
-    )
+    if one.type in (INT, FLOAT):
+        return buffers.from_numpy(np.full(count, buffers.to_numpy(one)[0]))
+    return pa.nulls(count) if value is None else buffers.take(one, np.zeros(count, np.int64))
 
 
 def _pickled(values: Sequence[Any]) -> pa.Array:

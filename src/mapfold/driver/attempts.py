@@ -11,8 +11,9 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from typing import NamedTuple
 
-from mapfold.errors import PACKAGE, Error, TaskError
+from mapfold.errors import PACKAGE, Error, NeedsWorker, TaskError
 from mapfold.executors.base import Executor, WorkerLost
+from mapfold.executors.threads import Threads
 from mapfold.settings import KB
 from mapfold.tasks.task import ATTEMPTS, Outcome, Task
 
@@ -44,6 +45,7 @@ class Batch:
         self.running: dict[Future[Outcome], _Attempt] = {}
         self.ended: dict[int, Outcome | BaseException] = {}
         self.times: dict[int, float] = {}
+        self.suits_threads = True
         self._attempts = [0] * len(tasks)
         self._failures: list[list[BaseException]] = [[] for _ in tasks]
         self._doubled: set[int] = set()
@@ -77,7 +79,7 @@ class Batch:
     def submit(self, executor: Executor, slots: int) -> None:
         while self.waiting and self._room(slots):
             self._launch(executor, self.waiting.popleft())
-        if self.waiting or not self.times or len(self.running) >= slots:
+        if self.waiting or isinstance(executor, Threads) or not self.times or len(self.running) >= slots:
             return
         usual, now = self._usual(), time.monotonic()
         for number, task, began in list(self.running.values()):
@@ -132,7 +134,15 @@ class Batch:
                 answer.seconds,
                 answer,
             )
+            self.suits_threads &= (
+                answer.busy > 0.6 * answer.seconds or answer.seconds < 0.2
+            )  # else it waited for the lock
             self._accepted(self.tasks[number], answer)
+            return
+        if isinstance(answer, NeedsWorker):
+            self._attempts[number] -= 1
+            self.waiting.appendleft(number)
+            self.suits_threads = False
             return
         earlier = self._failures[number]
         nature = answer.nature if isinstance(answer, Error) else "passing"

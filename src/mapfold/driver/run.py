@@ -71,9 +71,6 @@ class Run:
             self._journal = Journal(folder.path)
             try:
                 with closing(Scheduler(settings, self._journal)) as scheduler:
-                    scheduler.expect(
-                        sum(read.format.weight(file) for read, files in self.files.items() for file in files)
-                    )
                     setup = Setup(
                         os.urandom(8).hex(),
                         folder.path,

@@ -5,6 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
 
 from mapfold.driver import placement
 from mapfold.driver.attempts import Batch, Slow
@@ -13,18 +14,24 @@ from mapfold.errors import Error
 from mapfold.executors import cluster
 from mapfold.executors.base import Executor
 from mapfold.executors.local import Local, has_idle_workers
+from mapfold.executors.threads import Threads
 from mapfold.report import Finding
 from mapfold.settings import MB, Settings, cores, is_cluster
 from mapfold.tasks.task import Outcome, Task
 
 _SURELY_LONG = 48 * MB
+_FEWEST_FOR_THREADS, _MOST_FOR_THREADS = (
+    2 * MB,
+    2048 * MB,
+)  # past that, times the workers, they repay their start
+_MOST_THREADS = 8
 
 
 class Scheduler:
     """With `on="auto"`, tasks begin in this process, and move when their measured times say that it pays."""
 
     def __init__(self, settings: Settings, journal: Journal) -> None:
-        self._journal = journal
+        self._journal, self._threaded = journal, False
         self.slow: Slow | None = None
         self._settings, self._began, self._work = settings, time.perf_counter(), 0.0
         self._executor: Executor | None = None
@@ -36,16 +43,30 @@ class Scheduler:
 
     @property
     def place(self) -> str:
-        return self._executor.name if self._executor else "inline"
+        return self._executor.name if self._executor else Threads.name if self._threaded else "inline"
 
     def placement_finding(self) -> Finding | None:
         if not is_cluster(self._settings.on):
             return None
         return placement.finding(self._work, time.perf_counter() - self._began, cores())
 
-    def expect(self, size: int) -> None:
-        """Start the workers now, if this many bytes of input will need them."""
-        if size >= _SURELY_LONG:
+    def _in_threads(self, batch: Batch) -> None:
+        """Run tasks in threads for as long as they are all kernels, and no workers have been started."""
+        tasks, workers = [batch.tasks[index] for index in batch.waiting], self._settings.workers
+        size = sum(task.size for task in tasks)
+        if not self._auto or self._executor or workers < 2:
+            return
+        if (
+            len(tasks) > 1
+            and _FEWEST_FOR_THREADS <= size <= _MOST_FOR_THREADS / workers
+            and all(task.may_be_kernels for task in tasks)
+        ):
+            with closing(Threads(min(workers, _MOST_THREADS))) as threads:
+                while batch.running or (batch.waiting and batch.suits_threads):
+                    batch.submit(threads, threads.slots * batch.suits_threads)
+                    batch.collect(threads)
+            self._threaded = self._threaded or bool(batch.times)
+        if sum(batch.tasks[index].size for index in batch.waiting) >= _SURELY_LONG:
             self._start()
 
     def _start(self) -> None:
@@ -91,6 +112,7 @@ class Scheduler:
                 done()
         waiting = (index for index in batch.waiting if index not in batch.ended)
         batch.waiting = deque(sorted(waiting, key=lambda index: -tasks[index].size * heaviest_first))
+        self._in_threads(batch)
         try:
             for index in range(len(tasks)):
                 while index not in batch.ended:

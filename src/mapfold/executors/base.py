@@ -29,6 +29,10 @@ class Executor(Protocol):
     def close(self) -> None: ...
 
 
+def internal_failure() -> Error:
+    return Error(f"A task failed inside mapfold:\n{traceback.format_exc()}")
+
+
 def answer(request: bytes) -> bytes:
     """Run a pickled task, and pickle its outcome or its error."""
     try:
@@ -36,7 +40,7 @@ def answer(request: bytes) -> bytes:
     except Error as error:
         result = error
     except Exception:
-        result = Error(f"A task failed inside mapfold:\n{traceback.format_exc()}")
+        result = internal_failure()
     return pickle.dumps(result, pickle.HIGHEST_PROTOCOL)
 
 

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple, Self
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -25,7 +24,7 @@ EXPANSION = 4  # the usual ratio of compressed text
 BOM = b"\xef\xbb\xbf"
 
 
-ABSENT = msgspec.UNSET
+ABSENT = object()
 
 
 class Lines(abc.ABC):
@@ -151,6 +150,7 @@ class Needs:
 class Format(abc.ABC):
     """How to cut files into pieces, and read the records of a piece."""
 
+    in_columns = False  # whether libraries read it, without the interpreter
     checks_lines = True  # whether the `Lines` that it gives are known to be sound
 
     def prepared(self, files: Sequence[File]) -> "Format":

@@ -21,7 +21,7 @@ _decode = msgspec.json.Decoder().decode
 class Jsonl(Text):
     """Gives what `json.loads` gives. msgspec reads all that is strict JSON."""
 
-    checks_lines = False
+    checks_lines = in_columns = False
 
     def parse(self, needs: Needs, stretch: Stretch) -> Chunk:
         where = functools.partial(_where, stretch)

@@ -55,6 +55,8 @@ def _groups(parquet: pq.ParquetFile) -> list[tuple[int, int, int]]:
 class Parquet(Format):
     """A piece's `start` and `stop` are row numbers."""
 
+    in_columns = True
+
     def weight(self, file: File) -> int:
         return file.size * EXPANSION
 

@@ -43,7 +43,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | set | frozenset):
         return list(map(_plain, value if isinstance(value, list) else sorted(value, key=keys.encode)))
     if isinstance(value, np.generic | np.ndarray):
-        if value.dtype.kind in "Mm" and np.datetime_data(value.dtype)[0] == "ns":
+        if value.dtype.name.endswith("64[ns]"):
             fine, value = value, value.astype(f"{value.dtype.kind}8[us]")
             if not np.array_equal(fine, value, equal_nan=True):
                 raise _Clash(f"{show(fine)} is finer than a microsecond")

@@ -30,6 +30,10 @@ class Text(Format, Ends):
     delimiter: str = "\n"
 
     @property
+    def in_columns(self) -> bool:  # type: ignore[override]
+        return self.delimiter == "\n"
+
+    @property
     def _any_line_end(self) -> bool:
         return "\n" in self.delimiter and "\r" not in self.delimiter
 

@@ -6,6 +6,7 @@ the batch. So no table of another library's is trusted, and accents cost little.
 
 import functools
 from collections.abc import Callable
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -104,16 +105,19 @@ def stripped(side: str) -> Kernel:
     return kernel
 
 
-def _without(text: Col, unwanted: Callable[[str], Any]) -> tuple[Characters, Vector, bytes] | None:
+def _without(text: Col, unwanted: Callable[[str], Any]) -> tuple[Characters, Vector, Vector] | None:
     """The characters, which bytes belong to wanted ones, and those bytes."""
     found, marks = Characters(text.array), "".join(filter(unwanted, ASCII)).encode()
     if not marks:
         return None
-    data = found.replaced(
+    raw = found.replaced(
         found.raw, {old: marks[:1] * len(old.encode()) for old in found.wide if unwanted(old)}
-    ).tobytes()
-    kept = np.frombuffer(data.translate(bytes(byte not in marks for byte in range(256))), bool)
-    return found, kept, data.translate(None, marks)
+    )
+    kept = np.ones(len(raw), bool)
+    for _, run in groupby(enumerate(marks), lambda item: item[1] - item[0]):  # ranges are faster than a table
+        neighbours = [byte for _, byte in run]
+        kept &= raw - neighbours[0] >= len(neighbours)
+    return found, kept, raw.compress(kept)
 
 
 def tokens(text: Col, separates: Callable[[str], Any] = str.isspace) -> Result:

@@ -17,6 +17,7 @@ from mapfold.tasks.stages import ColumnStage
 @dataclasses.dataclass
 class MapBatches(ColumnStage):
     function: Captured
+    runs_user_code = True
 
     def apply(self, chunks: Iterator[Chunk], scratch: BlockFile) -> Iterator[Chunk]:
         function = self.function.load()

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from mapfold.columns import buffers, packing
-from mapfold.errors import Error, TaskError, describe
+from mapfold.errors import Error, NeedsWorker, TaskError, describe
 from mapfold.formats.base import Chunk, Lines
 from mapfold.lift import functions, values
 from mapfold.lift.frames import Batch, Frame
@@ -64,7 +64,8 @@ def sound(frame: Frame, value: Value) -> tuple[pa.Array | list[Any], Any]:
 class Lifted:
     """The leading `ops` that a trial shows to be worth lifting. `obstacle` says why the next is not."""
 
-    def __init__(self, ops: Sequence[Op], sample: Chunk, buffer: int) -> None:
+    def __init__(self, ops: Sequence[Op], sample: Chunk, buffer: int, only_kernels: bool) -> None:
+        self._only_kernels = only_kernels
         self._loaded: list[tuple[str, Any, Any]] = []
         self._buffer, self.obstacle, self.gave_up, count = buffer, "", "", 0
         frame, value = Frame(Batch(np.zeros(sample.rows, bool)), sample.rows), _value_of(sample)
@@ -104,6 +105,8 @@ class Lifted:
                     pa.nulls(0),
                     np.zeros(0, int),
                 )
+            if self._only_kernels and 20 * batch.failed.sum() > size:
+                raise NeedsWorker
             if size > 10 * TRIAL_ROWS and (
                 2 * batch.failed.sum() > size or batch.calls > 1.5 * max(size, frame.size)
             ):

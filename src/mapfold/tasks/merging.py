@@ -19,6 +19,8 @@ class MergeTask(Task):
     order: Order
     samples_per_row: float
 
+    may_be_kernels = True
+
     def work(self, scratch: BlockFile, outcome: Outcome) -> runs.Run:
         writer = runs.RunWriter(scratch, self.order)
         for slab in runs.slabs(self.indexes, self.order, scratch.buffer):
@@ -36,6 +38,10 @@ class PieceTask(Task):
     @property
     def size(self) -> int:
         return self.piece.size
+
+    @property
+    def may_be_kernels(self) -> bool:
+        return not self.piece.interprets
 
     def work(self, scratch: BlockFile, outcome: Outcome) -> Block | None:
         windows = self.piece.windows(scratch, outcome)

@@ -33,12 +33,17 @@ class Shuffle(abc.ABC):
     order = Order()
     loose = False  # whether lists and dicts may be keys
     combines = False
+    one_per_key = False  # whether combining leaves one row for each key, and takes the keys in any order
     runs_user_code = False  # in the reduce phase
     joins_pieces = True  # whether the pieces of a cut key must be brought together again
 
     @property
     def cuts(self) -> bool:
         """Whether one key's rows may go to several reduce tasks."""
+        return False
+
+    def interprets(self, maps: bool) -> bool:
+        """Whether its map side, or its reduce side, calls Python for each value or key."""
         return False
 
     def probes(self) -> list[Probe]:
@@ -110,7 +115,7 @@ class Sorting(Shuffle):
 
 class Distinct(Shuffle):
     name = "distinct"
-    loose = combines = True
+    loose = combines = one_per_key = True
 
     @property
     def cuts(self) -> bool:
@@ -144,6 +149,7 @@ class Aggregation(Shuffle):
     own: bool
     commutes: bool
     name = "reduce_by_key"
+    one_per_key = True
 
     @classmethod
     def of(cls, how: Any) -> "Aggregation":
@@ -159,6 +165,11 @@ class Aggregation(Shuffle):
     @functools.cached_property
     def fold(self) -> Fold:
         return fold_for(self.how.load())
+
+    def interprets(self, maps: bool) -> bool:
+        fold = fold_for(self.how.load())
+        parts = fold.folds if isinstance(fold, DictFold) else [fold]
+        return not all(isinstance(part, BuiltinFold) and part.aggregate.in_kernels for part in parts)
 
     def probes(self) -> list[Probe]:
         fold, probes = fold_for(self.how.load()), []
@@ -334,6 +345,9 @@ class Reduction(Shuffle):
     @functools.cached_property
     def _sort_key(self) -> Any:
         return self.sort_key and self.sort_key.load()
+
+    def interprets(self, maps: bool) -> bool:
+        return not maps or self.combines or self.sort_key is not None
 
     def probes(self) -> list[Probe]:
         if not self.combines or self.combiner is None:

@@ -74,6 +74,10 @@ class ShuffleSink(Sink):
     samples: int
     takes_pairs = True
 
+    @property
+    def interprets(self) -> bool:
+        return self.shuffle.interprets(maps=True)
+
     def consume(self, pipeline: Pipeline, scratch: BlockFile) -> Shuffled:
         sorter = _Sorter(copy.copy(self.shuffle), scratch, self.samples)
         for pairs in pipeline.columns(pairs=True):
@@ -107,6 +111,7 @@ class _Sorter:
         self._runs: list[Run] = []
         self._heavy = HeavyKeys()
         self._key_types: set[pa.DataType] = set()
+        self._unsorted = False
         self._checker = Checker(shuffle.probes())
 
     def selected(self, pairs: pa.Array, pipeline: Pipeline) -> pa.Array:
@@ -130,11 +135,15 @@ class _Sorter:
         if self._pending >= self._scratch.buffer:
             self._gather()
 
-    def _gather(self) -> None:
+    def _gather(self, last: bool = False) -> None:
         keys, values = packing.concat(self._keys), packing.concat(self._values)
         self._keys, self._values, self._pending = [], [], 0
         self._key_types.add(keys.type)
-        by = self._shuffle.order.rank(keys)
+        # Parts are sorted when they are merged, so only one that may be the only one is sorted now.
+        self._unsorted = (
+            self._shuffle.combines and self._shuffle.one_per_key and (not last or bool(self._combined))
+        )
+        by = ordering.rank(keys, ordered=False) if self._unsorted else self._shuffle.order.rank(keys)
         self._note_heavy(keys, by)
         self._checker.check_values(keys, values, by)
         with _counting_from(self._added - len(keys)):
@@ -162,7 +171,12 @@ class _Sorter:
     def _recombine(self) -> Groups:
         parts, self._combined = [part for part in self._combined if len(part)] or self._combined[:1], []
         if len(parts) == 1:
-            return parts[0]
+            [part] = parts
+            if self._unsorted:
+                return groups.sort_pairs(
+                    part.keys, part.values, ordering.rank(part.keys), self._shuffle.order
+                )
+            return part
         return self._shuffle.recombine(groups.merge(parts, self._shuffle.order), self._scratch)
 
     def _spill(self, part: Groups) -> None:
@@ -173,7 +187,7 @@ class _Sorter:
 
     def close(self) -> Shuffled:
         if self._keys:
-            self._gather()
+            self._gather(last=True)
         if self._combined:
             self._spill(self._recombine())
         return Shuffled(

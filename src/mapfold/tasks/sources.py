@@ -25,6 +25,10 @@ class Split(Source):
     size: int
 
     @property
+    def interprets(self) -> bool:
+        return not self.format.in_columns
+
+    @property
     def about(self) -> str:
         first = self.pieces[0]
         return (
@@ -128,6 +132,10 @@ class Range(Source):
     stop: Position | None
     size: int
     earlier: tuple[Block, ...] = ()
+
+    @property
+    def interprets(self) -> bool:
+        return self.shuffle.interprets(maps=False)
 
     def windows(self, scratch: BlockFile, outcome: Outcome) -> Iterator[Groups]:
         return windows(self.footers, self.shuffle.order, self.start, self.stop, scratch, outcome)

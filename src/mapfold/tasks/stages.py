@@ -9,6 +9,7 @@ from itertools import chain
 from typing import TypeAlias
 
 from mapfold.columns.blocks import BlockFile
+from mapfold.errors import NeedsWorker
 from mapfold.formats.base import Chunk, Needs
 from mapfold.rejects import Rejects
 from mapfold.tasks.forgiving import ForgivingPipeline
@@ -20,7 +21,7 @@ _OBJECTS = "its records are Python objects that cost more to turn into columns t
 
 
 class ColumnStage(abc.ABC):
-    takes_pairs = False
+    takes_pairs = runs_user_code = False
     unordered = False  # whether its records come in another order than the plan's
 
     @abc.abstractmethod
@@ -43,12 +44,13 @@ class Chain:
         limit: int | None = None,
         rejects: Rejects | None = None,
         lift: bool = False,
+        only_kernels: bool = False,
     ) -> None:
         self._read, self._scratch, self._rejects = read, scratch, rejects
         self._lift = lift and limit is None and rejects is None
         self._parts: list[Pipeline] = []
         self._verdicts: list[tuple[Op, Lifted | str]] = []
-        self._stages, self._limit = stages, limit
+        self._stages, self._limit, self._only_kernels = stages, limit, only_kernels
 
     @functools.cached_property
     def last(self) -> Pipeline:
@@ -98,7 +100,7 @@ class Chain:
                 sample = pipeline.sample() if op.trees else None
             elif sample:
                 sample = sample._replace(records=sample.records[:TRIAL_ROWS])  # type: ignore[index]
-            lifted = sample and Lifted(ops[place:], sample, buffer)
+            lifted = sample and Lifted(ops[place:], sample, buffer, self._only_kernels)
             if lifted and lifted.ops:
                 self._parts.append(pipeline)
                 self._verdicts += [(op, lifted) for op in lifted.ops]
@@ -107,6 +109,8 @@ class Chain:
                     ops[place + len(lifted.ops) :],
                     limit,
                 )
+            if self._only_kernels:
+                raise NeedsWorker
             self._verdicts.append(
                 (op, lifted.obstacle if lifted else _OBJECTS if op.trees else "it takes a whole split")
             )

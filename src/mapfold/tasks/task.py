@@ -3,8 +3,10 @@
 import abc
 import dataclasses
 import faulthandler
+import functools
 import gc
 import os
+import threading
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -13,20 +15,26 @@ from typing import Any, ClassVar, NamedTuple
 
 from mapfold import context
 from mapfold.columns.blocks import BlockFile
-from mapfold.errors import BadRecord, Error, InputError, TaskError, describe, nature_of, working
+from mapfold.errors import BadRecord, Error, InputError, NeedsWorker, TaskError, describe, nature_of, working
 from mapfold.formats.base import Chunk, Needs
 from mapfold.pickling import Captured, module_stamps
 from mapfold.rejects import Rejected, Rejects
-from mapfold.tasks.pipeline import Pipeline
+from mapfold.tasks.pipeline import Op, Pipeline
 from mapfold.tasks.stages import Chain, Stage
 
 ATTEMPTS = 4
+_YOUNG = 200_000
 
 
 class Source(abc.ABC):
     """The input of one task. `size` is about its bytes."""
 
     size: int
+
+    @property
+    def interprets(self) -> bool:
+        """Whether it holds the interpreter's lock for most of its time."""
+        return False
 
     @property
     def about(self) -> str:
@@ -40,6 +48,10 @@ class Sink(abc.ABC):
     """What one task does with its records."""
 
     takes_pairs = False
+
+    @property
+    def interprets(self) -> bool:
+        return False
 
     @abc.abstractmethod
     def consume(self, pipeline: Pipeline, scratch: BlockFile) -> Any:
@@ -56,6 +68,7 @@ class Outcome:
     records_out: int = 0
     counters: dict[str, int] = dataclasses.field(default_factory=dict)
     seconds: float = 0.0
+    busy: float = 0.0  # the seconds in which its thread was running
     host: str = ""
     attempts: int = 1
     reused: bool = False
@@ -77,6 +90,7 @@ class Setup(NamedTuple):
     max_bad_records: int = 0
     timeout: float | None = None
     lift: bool = True
+    stop: threading.Event | None = None  # only for a task in a thread
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,6 +103,11 @@ class Task(abc.ABC):
     def about(self) -> str:
         """What it reads, in words."""
         return "a range of keys"
+
+    @property
+    def may_be_kernels(self) -> bool:
+        """Whether it may run no code of the user's, once its functions are lifted."""
+        return False
 
     @property
     def stack_path(self) -> str:
@@ -104,6 +123,7 @@ class Task(abc.ABC):
 
     def run(self) -> Outcome:
         began, outcome, folder = time.perf_counter(), Outcome(host=os.uname().nodename), self.setup.folder
+        used = time.thread_time()
         context.enter_job(self.setup.run)
         for definition in self.setup.classes:
             definition.load()
@@ -118,7 +138,7 @@ class Task(abc.ABC):
             error.nature = nature_of(error)
             raise
         outcome.counters, outcome.files, outcome.modules = dict(counters), scratch.sizes(), module_stamps()
-        outcome.seconds = time.perf_counter() - began
+        outcome.seconds, outcome.busy = time.perf_counter() - began, time.thread_time() - used
         return outcome
 
     @contextmanager
@@ -151,16 +171,30 @@ class RecordTask(Task):
     def about(self) -> str:
         return self.source.about
 
+    @property
+    def may_be_kernels(self) -> bool:
+        lifts = self.setup.lift and self.limit is None and not self.setup.max_bad_records
+        plain = all(op.trees if isinstance(op, Op) else not op.runs_user_code for op in self.ops)
+        return lifts and plain and not self.source.interprets and not self.sink.interprets
+
+    def _chunks(self, needs: Needs, scratch: BlockFile, outcome: Outcome) -> Iterator[Chunk]:
+        for chunk in self.source.chunks(needs, scratch, outcome):
+            if self.setup.stop and self.setup.stop.is_set():
+                raise NeedsWorker
+            yield chunk
+
     def work(self, scratch: BlockFile, outcome: Outcome) -> Any:
         def chain(found: list[Rejected], lift: bool = False) -> Chain:
             rejects = Rejects(self.setup.max_bad_records, found) if self.setup.max_bad_records else None
+            read = functools.partial(self._chunks, scratch=scratch, outcome=outcome)
             return Chain(
-                lambda needs: self.source.chunks(needs, scratch, outcome),
+                read,
                 self.ops,
                 scratch,
                 self.limit,
                 rejects,
                 lift,
+                only_kernels=lift and bool(self.setup.stop),
             )
 
         running = chain(outcome.bad_records, self.setup.lift)
@@ -185,7 +219,10 @@ class RecordTask(Task):
 def _rare_collections() -> Iterator[None]:
     """Batches hold thousands of young objects, which the cycle collector would scan again and again."""
     thresholds = gc.get_threshold()
-    gc.set_threshold(200_000 if thresholds[0] else 0)
+    if thresholds[0] in (0, _YOUNG):  # it is off, or another thread's task will put it back
+        yield
+        return
+    gc.set_threshold(_YOUNG)
     try:
         yield
     finally:

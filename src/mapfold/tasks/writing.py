@@ -100,6 +100,7 @@ class PartTask(Task):
     fragments: Sequence[Fragment]
     schema: pa.Schema | None
     reusable = False
+    may_be_kernels = True
 
     def work(self, scratch: BlockFile, outcome: Outcome) -> str:
         path = os.path.join(self.sink.folder, self.name)

@@ -83,9 +83,8 @@ class Converter:
             and any(mark in cell for mark in self.doubted)
             and numbers.AMBIGUOUS.fullmatch(cell)
         ):
-            raise BadRecord(
-                f"its {'comma' if ',' in cell else 'point'} may mark thousands or decimals. Pass decimal='.' or decimal=','."
-            )
+            mark = "comma" if "," in cell else "point"
+            raise BadRecord(f"its {mark} may mark thousands or decimals. Pass decimal='.' or decimal=','.")
         return self.decimal or "."
 
     def _typed_number(self, cell: str) -> Any:

@@ -37,6 +37,10 @@ class Csv(Format):
     kinds: dict[str, str] = dataclasses.field(default_factory=dict)
     day_first: dict[str, bool | None] = dataclasses.field(default_factory=dict)
 
+    @property
+    def in_columns(self) -> bool:  # type: ignore[override]
+        return all(kind in (str, int, float, bool, dt.date) for kind in self.types.load().values())
+
     def prepared(self, files: Sequence[File]) -> Self:
         columns: dict[str, list[str]] = {}
         rows, decimal = 0, None
