@@ -272,3 +272,15 @@ def test_plain_reducers_become_aggregates(keyed, values, tmp_path):
     found, step = run(keyed(mf.from_splits([pairs])), tmp_path)
     assert_same(found, expected)
     assert values[-1] not in (2**62, 2.0) or step.shuffled_records == 1
+
+
+@pytest.mark.parametrize("late", [False, True])
+def test_threads_give_way_to_workers(late, save, tmp_path):
+    def pair(line):
+        return line[0], os.getpid() if line == "b" * 99 else 0
+
+    path = save(("a" * 99 + "\n") * 30_000 + ("b" * 99 + "\n") * 30_000 * late)
+    report = mf.read_text(path).map(pair).reduce_by_key(mf.Count()).write(tmp_path / "out.txt", workers=2)
+    assert (tmp_path / "out.txt").read_text() == "a\t30000\n" + "b\t30000\n" * late
+    assert report.on == "local" and report.steps[0].lifted != late
+    assert {task.attempts for task in report.steps[0].tasks} == {1}

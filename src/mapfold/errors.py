@@ -49,6 +49,10 @@ class Lost(Error):
         self.path = path
 
 
+class WrongCut(Error):
+    """A piece of a file ends within a record."""
+
+
 class NeedsWorker(Error):
     """A task in a thread has met functions that cannot be lifted, or has been told to stop."""
 

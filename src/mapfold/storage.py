@@ -44,6 +44,7 @@ class File(NamedTuple):
     below: str = ""
     stamp: Any = None
     system: Any = None
+    careful: bool = False  # whether cuts must be certain, as a presumed one was wrong
 
     @property
     def seekable(self) -> bool:

@@ -208,5 +208,12 @@ def explain(node: plan.Node, settings: Settings) -> Explanation:
     with job.running():
         inputs, last = job.inputs(), StepEstimate("map", 0)
         job.mapped(inputs, last, pairs=False)
-    place, seconds, reason = placement.predict(job.work, settings)
-    return Explanation(place, reason, seconds, job.steps or [last], job.report.findings)
+    steps, size = (
+        job.steps or [last],
+        sum(read.format.weight(file) for read, files in job.files.items() for file in files),
+    )
+    in_threads = all(step.lifted for step in steps) and all(read.format.in_columns for read in job.files)
+    place, seconds, reason = placement.predict(
+        job.work, settings, in_threads and placement.threads_pay(size, settings.workers)
+    )
+    return Explanation(place, reason, seconds, steps, job.report.findings)

@@ -3,7 +3,7 @@
 import os
 
 from mapfold.report import Finding
-from mapfold.settings import Settings, is_cluster
+from mapfold.settings import MB, Settings, is_cluster
 
 WORKER_START = 0.35  # seconds
 CLUSTER_START = 15.0
@@ -12,6 +12,11 @@ _CLUSTER_GAIN = 4  # the least by which a named cluster is taken to outnumber th
 
 def named_cluster() -> str | None:
     return os.environ.get("MAPFOLD_CLUSTER") or None
+
+
+def threads_pay(size: int, workers: int) -> bool:
+    """For tasks that are all kernels. With much input or many cores, workers repay their start."""
+    return 2 * MB <= size <= 2048 * MB / workers
 
 
 def workers_pay(work: float, workers: int, start: float = WORKER_START) -> bool:
@@ -24,7 +29,7 @@ def cluster_pays(work: float, workers: int) -> bool:
     return named_cluster() is not None and 2 * CLUSTER_START + work / workers / _CLUSTER_GAIN < work / workers
 
 
-def predict(work: float, settings: Settings) -> tuple[str, float, str]:
+def predict(work: float, settings: Settings, in_threads: bool) -> tuple[str, float, str]:
     """Where a job of so many processor seconds would run, how long it would take, and why."""
     workers, on = settings.workers, settings.on
     local, cluster = WORKER_START + work / workers, CLUSTER_START + work / workers / _CLUSTER_GAIN
@@ -36,6 +41,8 @@ def predict(work: float, settings: Settings) -> tuple[str, float, str]:
         )
     if on != "auto":
         return on, work if on == "inline" else local, "it was asked for"
+    if in_threads and workers > 1:
+        return "local", work / workers, f"its functions are all lifted, so {workers} threads share the work"
     if not workers_pay(work, workers):
         return "inline", work, "starting workers would cost more than they save"
     if cluster_pays(work, workers):

@@ -16,7 +16,7 @@ from mapfold.driver.journal import Journal
 from mapfold.driver.scheduler import Scheduler
 from mapfold.driver.session import Progress, Session
 from mapfold.driver.shuffling import OrderMatters
-from mapfold.errors import Error, Lost, MergeError, OutputError, writing
+from mapfold.errors import Error, Lost, MergeError, OutputError, WrongCut, writing
 from mapfold.fingerprint import digest
 from mapfold.listing import list_files
 from mapfold.pickling import class_definitions, stamp_of
@@ -107,6 +107,11 @@ class Run:
                 self._journal.forget(lost)
             except (OrderMatters, MixedKeys):
                 self.may_reorder = False
+            except WrongCut:
+                self.files = {
+                    read: [file._replace(careful=True) for file in files]
+                    for read, files in self.files.items()
+                }
             self.session = Session(self.settings, self.session.setup, self.session.scheduler, self._progress)
 
     def _keep(self, folder: WorkFolder, error: BaseException) -> None:

@@ -20,10 +20,6 @@ from mapfold.settings import MB, Settings, cores, is_cluster
 from mapfold.tasks.task import Outcome, Task
 
 _SURELY_LONG = 48 * MB
-_FEWEST_FOR_THREADS, _MOST_FOR_THREADS = (
-    2 * MB,
-    2048 * MB,
-)  # past that, times the workers, they repay their start
 _MOST_THREADS = 8
 
 
@@ -58,7 +54,7 @@ class Scheduler:
             return
         if (
             len(tasks) > 1
-            and _FEWEST_FOR_THREADS <= size <= _MOST_FOR_THREADS / workers
+            and placement.threads_pay(size, workers)
             and all(task.may_be_kernels for task in tasks)
         ):
             with closing(Threads(min(workers, _MOST_THREADS))) as threads:

@@ -70,7 +70,11 @@ class RowEnds(Ends):
 
 
 def _inside_at(file: File, known: int, offset: int, delimiter: str) -> bool:
-    """Whether a cell is open at the line start `offset`, given that a row starts at `known`."""
+    """Whether a cell is open at the line start `offset`, given that a row starts at `known`.
+
+    So as not to read all of a file that has no quotes, it presumes that none is open a little way back.
+    """
+    known = known if file.careful else max(known, offset - 256 * KB)
     flipped, size = False, 16 * KB
     while offset > known:
         begin = max(known, offset - size)

@@ -14,7 +14,7 @@ import pyarrow.csv
 
 from mapfold.columns import buffers, packing
 from mapfold.columns.row import Row, find_name
-from mapfold.errors import BadRecord, InputError, show
+from mapfold.errors import BadRecord, InputError, WrongCut, show
 from mapfold.formats import base, stretches
 from mapfold.formats.base import Chunk, Format, Needs, Piece
 from mapfold.formats.csv import cells, dates, quotes
@@ -119,6 +119,13 @@ class Csv(Format):
         converters = [self._converter(layout, index, types) for index in indices]
 
         def parse(stretch: Stretch) -> Chunk:
+            at_cut = stretch.offset + len(stretch.data) == piece.stop != piece.file.size
+            if (
+                at_cut
+                and not piece.file.careful
+                and quotes.open_quote(stretch.data, layout.delimiter) is not None
+            ):
+                raise WrongCut
             where, values = functools.partial(_where, stretch, layout.delimiter), {}
             for index, converter, column in zip(indices, converters, _split(stretch, layout, indices)):
                 try:
