@@ -3,12 +3,10 @@
 mapfold run examples/matrix_vector.py examples/data/matrix.csv examples/data/vector.txt
 """
 
-from pathlib import Path
-
 import mapfold as mf
 
 
 def job(matrix, vector):
-    x = mf.per_worker(lambda: [float(word) for word in Path(vector).read_text().split()])
-    products = mf.read_csv(matrix).map(lambda cell: (cell["i"], cell["value"] * x()[cell["j"]]))
+    x = mf.read_text(vector).flat_map(str.split).map(float).collect()
+    products = mf.read_csv(matrix).map(lambda cell: (cell["i"], cell["value"] * x[cell["j"]]))
     return products.reduce_by_key(mf.Sum())

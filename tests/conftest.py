@@ -54,9 +54,11 @@ def save(tmp_path):
 def python(tmp_path):
     """Runs a new interpreter in the test's folder."""
 
-    def run(*words, code=0, **options):
+    def run(*words, code=0, timeout=120, **options):
         command = [sys.executable, *map(str, words)]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120, **options)
+        done = subprocess.run(
+            command, cwd=tmp_path, capture_output=True, text=True, timeout=timeout, **options
+        )
         assert done.returncode == code, done.stderr
         return done
 

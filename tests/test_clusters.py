@@ -1,5 +1,7 @@
 """The Spark and Dask executors, against real clusters on loopback."""
 
+import os
+import re
 import time
 
 import merges
@@ -9,6 +11,8 @@ from distributed import Client
 
 import mapfold as mf
 from mapfold.driver import placement
+from mapfold.executors.dask import Dask
+from mapfold.tasks.checking import MergeCheck
 
 
 def check_cluster(on, name, tmp_path):
@@ -47,3 +51,50 @@ def test_auto_moves_to_a_named_cluster_only_when_it_pays(tmp_path, monkeypatch):
 def test_no_cluster_is_used_unless_one_is_named(monkeypatch):
     monkeypatch.delenv("MAPFOLD_CLUSTER", raising=False)
     assert not placement.cluster_pays(1e6, 2)
+
+
+@pytest.mark.parametrize(
+    ("flags", "variables", "cause"),
+    [
+        (["--on", "spark://127.0.0.1:1"], {}, "Cannot reach the Spark master|need Java"),
+        (["--on", "local[1]"], {"JAVA_HOME": "/none"}, "need Java 17"),
+        (["--on", "yarn"], {"HADOOP_CONF_DIR": ""}, "HADOOP_CONF_DIR"),
+        (["-o", "hdfs://127.0.0.1:1/out"], {}, "Cannot reach the NameNode"),
+    ],
+)
+def test_what_is_missing_is_named(flags, variables, cause, mapfold, script):
+    done = mapfold(
+        "run", script("def job(): return mf.from_iterable([1])"), *flags, env=os.environ | variables, code=1
+    )
+    assert re.search(cause, done.stderr) and done.stderr.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("module", "settings"),
+    [("pyspark", "on='local[1]'"), ("hdfs_native", "work_dir='hdfs://a/b'"), ("s3fs", "work_dir='s3://a/b'")],
+)
+def test_a_missing_extra_is_named(module, settings, python):
+    source = f"import sys, mapfold as mf; sys.modules[{module!r}] = None; mf.from_iterable([1]).collect({settings})"
+    assert "with its extra" in python("-c", source, code=1).stderr
+
+
+def test_a_work_dir_that_the_cluster_cannot_see(tmp_path):
+    with Client(
+        n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as client:
+        executor = Dask(client, str(tmp_path))
+        (tmp_path / "code.zip").unlink()
+        error = executor.submit(MergeCheck(None, "task", None, [])).exception()
+    assert isinstance(error, mf.UsageError) and "cannot see the work_dir" in str(error)
+
+
+def test_files_on_this_machine(mapfold, save, tmp_path):
+    save("a\n", "in/x/1.txt")
+    mapfold("fs", "put", "in", "copy")
+    assert (
+        mapfold("fs", "cat", "copy").stdout == "a\n"
+        and "--overwrite" in mapfold("fs", "put", "in/x", "copy", code=1).stderr
+    )
+    assert "Pass -r" in mapfold("fs", "rm", "copy", code=2).stderr
+    mapfold("fs", "rm", "-r", "copy")
+    assert not (tmp_path / "copy").exists()

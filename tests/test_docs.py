@@ -20,6 +20,14 @@ FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_and_links(page, tmp_path, monkeypatch):
+    text = page.read_text("utf-8")
+    if "$ mapfold sandbox" not in text:  # such a page runs with the cluster tests
+        run_page(page, tmp_path, monkeypatch)
+    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (page.parent / target).exists(), target
+
+
+def run_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
     Path("examples").symlink_to(ROOT / "examples")
@@ -38,5 +46,3 @@ def test_examples_and_links(page, tmp_path, monkeypatch):
                 done = subprocess.run(command, shell=True, capture_output=True, text=True)
                 assert doctest.OutputChecker().check_output(expected, done.stdout, FLAGS), done
                 assert done.returncode == 0 or "2>&1" in command, done
-    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
-        assert (page.parent / target).exists(), target

@@ -1,5 +1,6 @@
 """How users' functions are captured, sent and called."""
 
+import decimal
 import os
 import threading
 import time
@@ -246,3 +247,16 @@ def test_settings_on_an_importable_class_reach_workers(script, save, python):
         print(mf.from_iterable([0]).map(lambda _: (Config.x, Config().rate())).collect(on="local"))
     """)
     assert python(job).stdout == "[(5, 7)]\n"
+
+
+@pytest.mark.parametrize("on", ["auto", "local"])
+def test_the_decimal_context_reaches_threads_and_workers(on, save):
+    cent = decimal.Decimal("0.01")
+    job = (
+        mf.read_text(save("0.125\n" * 400_000))
+        .map(lambda text: str(decimal.Decimal(text).quantize(cent)))
+        .distinct()
+    )
+    with decimal.localcontext(rounding=decimal.ROUND_HALF_UP):
+        assert job.collect(on=on, workers=2) == ["0.13"]
+    assert job.collect(on=on, workers=2) == ["0.12"]

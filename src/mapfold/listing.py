@@ -11,10 +11,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
-from mapfold.errors import Error, InputError
+from mapfold.errors import InputError
+from mapfold.remote.systems import is_hdfs, locate, plain_errors, without_secrets
 from mapfold.settings import MB, is_url
 from mapfold.storage import File, compression_of, unreadable
-from mapfold.workspace import WorkFolder
+from mapfold.workspace import PUBLISHING, WorkFolder
 
 
 class _Found(NamedTuple):
@@ -23,30 +24,26 @@ class _Found(NamedTuple):
     size: int
     stamp: Any
     system: Any = None
+    block: int = 0
 
 
 def list_files(paths: Sequence[str], encoding: str = "utf-8", work_dir: str | None = None) -> list[File]:
     """The files in the order in which they are read. What can be read only once is copied to `work_dir`."""
-    files = []
+    files, work_dir = [], None if is_url(work_dir or "") else work_dir
     for given in paths:
-        shown = _without_secrets(given)
+        shown = without_secrets(given)
         try:
-            root, found = _remote(given, shown, work_dir) if is_url(given) else _local(given, work_dir)
+            with plain_errors():
+                root, found = _remote(given, shown, work_dir) if is_url(given) else _local(given, work_dir)
             files += [
-                File(name, path, size, encoding, compression_of(name), _below(root, path), stamp, system)
-                for name, path, size, stamp, system in found
+                File(
+                    name, path, size, encoding, compression_of(name), _below(root, path), stamp, system, block
+                )
+                for name, path, size, stamp, system, block in found
             ]
-        except FileNotFoundError as error:
-            raise InputError(f"Cannot read {error.filename or shown}: No such file or directory.") from None
-        except Error:
-            raise
-        except Exception as error:
-            raise unreadable(getattr(error, "filename", None) or shown, error) from None
+        except OSError as error:
+            raise unreadable(error.filename or shown, error) from None
     return files
-
-
-def _without_secrets(path: str) -> str:
-    return re.sub(r"(?<=://)[^/]*@|\?[^/]*=.*", "", path) if is_url(path) else path
 
 
 def _below(root: str, path: str) -> str:
@@ -107,9 +104,7 @@ def _walk(path: str, status: os.stat_result, above: tuple[tuple[int, int], ...])
 
 
 def _remote(url: str, shown: str, work_dir: str | None) -> tuple[str, Iterable[_Found]]:
-    import fsspec
-
-    system, path = fsspec.core.url_to_fs(url)
+    system, path = locate(url)
     if url.startswith(("http:", "https:")):  # a web server need not serve ranges, or know a size
         return path, [_copied(shown, lambda: system.open(path, "rb", block_size=0), work_dir)]
     globs = glob.has_magic(path) and not system.exists(path)
@@ -118,7 +113,13 @@ def _remote(url: str, shown: str, work_dir: str | None) -> tuple[str, Iterable[_
         raise InputError(f"No file matches {shown}.")
     found = {}
     for top in tops:
-        listed = system.find(top, detail=True)
+        listed = (
+            system.find(top, detail=True, on_error="raise")
+            if is_hdfs(system)
+            else system.find(top, detail=True)
+        )
+        if f"{top}/{PUBLISHING}" in listed:
+            raise InputError(f"{shown} is not whole: a job is putting it in place, or died while it did.")
         for name in _visible(top, listed):
             details = listed[name]
             stamp = str([details.get(key) for key in ("mtime", "LastModified", "ETag", "updated", "created")])
@@ -126,7 +127,12 @@ def _remote(url: str, shown: str, work_dir: str | None) -> tuple[str, Iterable[_
                 system.cat_file(name) if url.startswith("memory:") else system
             )  # workers have other memory
             found[name] = _Found(
-                _without_secrets(system.unstrip_protocol(name)), name, details["size"], stamp, holder
+                without_secrets(system.unstrip_protocol(name)),
+                name,
+                details["size"],
+                stamp,
+                holder,
+                details.get("block", 0),
             )
     return _root(path) if globs else path, found.values()
 

@@ -1,31 +1,31 @@
-"""Stages a job's output beside its destination, and publishes it whole or not at all."""
+"""Turns the fragments that tasks wrote into the files of an output."""
 
 import errno
 import os
 import re
 import shutil
-import tempfile
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from itertools import groupby
 from typing import IO
 
 import pyarrow as pa
 
-from mapfold import rejects, workspace
+from mapfold import rejects
+from mapfold.destinations import destination_for
 from mapfold.errors import Lost, OutputError, UsageError, writing
 from mapfold.formats.records import Naming
 from mapfold.formats.writers import ENCODERS
-from mapfold.renaming import move
+from mapfold.remote import systems
 from mapfold.settings import MB, Settings, is_url
+from mapfold.storage import File
 from mapfold.tasks.writing import CODECS, Fragment, WriteSink, append, parquet_schema
-from mapfold.workspace import STAGING, WorkFolder
+from mapfold.workspace import WorkFolder
 
 _EXTENSIONS = {".txt": "text", ".csv": "csv", ".tsv": "tsv", ".jsonl": "jsonl", ".parquet": "parquet"}
-Joiner = Callable[[list[Sequence[Fragment]], pa.Schema | None], list[str]]
+Joiner = Callable[[list[Sequence[Fragment]], pa.Schema | None, str], list[str]]
 _PART_SIZE = 16 * MB
-_OURS = re.compile(r"_SUCCESS|_bad_records\.jsonl|part-\d+.*|\..*")
+_OURS = re.compile(r"_SUCCESS|_bad_records\.jsonl|([^/]*=[^/]*/)*(part-\d+[^/]*|\.[^/]*|)")
 
 
 def _parse_format(name: str) -> tuple[str | None, str]:
@@ -45,12 +45,10 @@ class Output:
         settings: Settings,
         partition_by: tuple[str, ...] = (),
     ) -> None:
-        if isinstance(destination, str) and is_url(destination):
-            raise UsageError("The output must be a path on a local or mounted file system, not a URL.")
         self._settings, self._naming, self._partition_by = settings, naming, partition_by
         self._stream = None if isinstance(destination, str) else destination
-        self.shown = destination if isinstance(destination, str) else "the output"
-        self._path = os.path.realpath(self.shown)
+        self.shown = systems.without_secrets(destination) if isinstance(destination, str) else "the output"
+        self._place = destination_for(destination) if isinstance(destination, str) else None
         by_name = _parse_format(self.shown)
         self._is_folder = self._stream is None and (by_name[0] is None or bool(partition_by))
         asked = _parse_format("x." + re.sub("^text", "txt", str(settings.format or "text")))
@@ -67,55 +65,38 @@ class Output:
         if partition_by and not self._is_folder:
             raise UsageError("partition_by needs a folder to write to.")
 
-    def check(self, inputs: Iterable[str] = ()) -> None:
+    def check(self, inputs: Iterable[File] = ()) -> None:
         """Refuse a destination that would cost the user any data."""
-        path, shown = self._path, self.shown
-        if self._stream is not None or not os.path.exists(path):
-            return
-        if any(os.path.commonpath([path, os.path.realpath(name)]) == path for name in inputs):
-            raise OutputError(f"The output {shown} is, or holds, an input of the job. Write somewhere else.")
-        with writing(shown):
-            names = os.listdir(path) if os.path.isdir(path) else None
-        if self._is_folder and names == []:
-            return
-        if not self._settings.overwrite:
-            raise OutputError(f"{shown} already exists. Pass overwrite=True (--overwrite) to replace it.")
-        if not self._is_folder and not os.path.isfile(path):
-            raise OutputError(f"{shown} is not a file, so it will not be replaced by one.")
-        if self._is_folder and not (names and "_SUCCESS" in names and _only_parts(path)):
-            raise OutputError(
-                f"{shown} is not a job's output folder, or holds other files. It will not be replaced."
-            )
+        place, shown = self._place, self.shown
+        with writing(shown), systems.plain_errors():
+            if place is None or (kind := place.kind()) is None:
+                return
+            if any(map(place.holds, inputs)):
+                raise OutputError(
+                    f"The output {shown} is, or holds, an input of the job. Write somewhere else."
+                )
+            if self._is_folder and kind == "folder" and next(place.contents(), None) is None:
+                return
+            if not self._settings.overwrite:
+                raise OutputError(f"{shown} already exists. Pass overwrite=True (--overwrite) to replace it.")
+            if not self._is_folder and kind != "file":
+                raise OutputError(f"{shown} is not a file, so it will not be replaced by one.")
+            if self._is_folder and not (kind == "folder" and _is_output(place.contents())):
+                raise OutputError(
+                    f"{shown} is not a job's output folder, or holds other files. It will not be replaced."
+                )
 
     @contextmanager
     def staging(self, work: WorkFolder) -> Iterator[WriteSink]:
-        """The sink for the last tasks. After a failure its folder moves into the work folder, if it can."""
-        parent, name = os.path.split(self._path) if self._stream is None else (work.path, "")
-        prefix, parked = f"{STAGING}{zlib.crc32(os.fsencode(name)):08x}-", os.path.join(work.path, "parked")
-        folder = os.path.join(parent, prefix + os.path.basename(work.path))
-        with writing(self.shown):
-            with suppress(FileExistsError):
-                os.makedirs(parent)
-            with suppress(OSError):
-                os.rename(parked, folder)
-            if (lock := workspace.claim(folder)) is None:  # nothing is loaded from another user's folder
-                os.mkdir(folder, 0o700)
-                lock = workspace.claim(folder, new=True)
-        work.link(folder)
-        try:
+        """The sink for the last tasks."""
+        with ExitStack() as stack:
+            with writing(self.shown), systems.plain_errors():
+                folder, self._parts_folder = (
+                    stack.enter_context(self._place.staging(work)) if self._place else [work.shared] * 2
+                )
             yield WriteSink(
                 folder, self.shown, self._format, self._compression, self._naming, self._partition_by
             )
-        except BaseException:
-            with suppress(OSError):
-                os.rename(folder, parked)
-            raise
-        finally:
-            if lock is not None:
-                os.close(lock)
-        workspace.remove(folder, None)
-        for left in workspace.abandoned(parent, prefix):  # by killed runs for the same output
-            workspace.remove(*left)
 
     def publish(
         self, sink: WriteSink, fragments: Sequence[Fragment], join: Joiner, bad: Sequence[rejects.Rejected]
@@ -123,26 +104,30 @@ class Output:
         """`join` runs a `PartTask` for each list of fragments. Gives the path of `bad`, if it is in the output."""
         kinds = _partition_types(sink.partition_by, fragments)
         schema = parquet_schema(sink, fragments, kinds) if self._format == "parquet" else None
+        if self._stream is not None:
+            joined = join([fragments], schema, sink.folder)[0] if schema else None
+            with writing(self.shown):
+                self._send(self._stream, fragments, joined)
+            return None
+        assert self._place
+        parts = self._parts(fragments) if self._is_folder else {"": list(fragments)}
+        # A file of a task's own is renamed, or on a local disk extended, where that saves writing it again.
+        most = 0 if schema or sink.partition_by else 1 if is_url(sink.folder) else len(fragments)
+        most *= sink.folder.partition(":")[0] == self._parts_folder.partition(":")[0] or not is_url(
+            sink.folder
+        )
         with writing(self.shown):
-            staged = os.path.join(tempfile.mkdtemp(dir=sink.folder), "output")
-            if self._stream is not None:
-                self._send(self._stream, fragments, join([fragments], schema)[0] if schema else None)
-                return None
-            parts = self._parts(fragments) if self._is_folder else {"": list(fragments)}
-            direct = not schema and not sink.partition_by
-            files = {name: _extended(part) for name, part in parts.items() if direct and part}
-            rest = [name for name in parts if name not in files]
-            files.update(zip(rest, join([parts[name] for name in rest], schema)))
-            for name, path in files.items():
-                os.makedirs(os.path.dirname(target := os.path.join(staged, name).rstrip("/")), exist_ok=True)
-                os.rename(path, target)
-            if self._is_folder:
-                if bad:
-                    rejects.save(bad, os.path.join(staged, rejects.FILE_NAME))
-                open(os.path.join(staged, "_SUCCESS"), "x").close()
-            self.check()
+            files = {name: _extended(part) for name, part in parts.items() if 0 < len(part) <= most}
+        rest = [name for name in parts if name not in files]
+        files.update(zip(rest, join([parts[name] for name in rest], schema, self._parts_folder)))
+        marks = (
+            {**({rejects.FILE_NAME: rejects.encoded(bad)} if bad else {}), "_SUCCESS": b""}
+            if self._is_folder
+            else {}
+        )
+        with writing(self.shown), systems.plain_errors():
             try:
-                move(staged, self._path, self._settings.overwrite)
+                self._place.commit(files, marks, self._settings.overwrite, self.check)
             except OSError as error:
                 if error.errno in (errno.EEXIST, errno.ENOTEMPTY):
                     raise OutputError(f"{self.shown} was made by something else while the job ran.") from None
@@ -152,7 +137,7 @@ class Output:
     @staticmethod
     def _send(stream: IO[bytes], fragments: Sequence[Fragment], joined: str | None) -> None:
         if joined:
-            with open(joined, "rb") as file:
+            with systems.opened(joined, "rb") as file:
                 shutil.copyfileobj(file, stream, MB)
         elif fragments:
             stream.write(fragments[0].header)
@@ -179,14 +164,13 @@ class Output:
         return named
 
 
-def _only_parts(folder: str) -> bool:
-    with os.scandir(folder) as entries:
-        return all(
-            _only_parts(entry.path)
-            if "=" in entry.name and entry.is_dir()
-            else entry.is_file() and _OURS.fullmatch(entry.name)
-            for entry in entries
-        )
+def _is_output(names: Iterator[str]) -> bool:
+    whole = False
+    for name in names:
+        if not _OURS.fullmatch(name):
+            return False
+        whole |= name == "_SUCCESS"
+    return whole
 
 
 def _partition_types(names: Sequence[str], fragments: Sequence[Fragment]) -> dict[str, str]:
@@ -211,8 +195,8 @@ def _group(fragments: Sequence[Fragment], most: int | None) -> list[list[Fragmen
 def _extended(fragments: Sequence[Fragment]) -> str:
     """The first fragment's own file, with the records of the others added."""
     path = fragments[0].blocks[0].path
-    with open(path, "ab") as file:
-        for fragment in fragments[1:]:
+    for fragment in fragments[1:]:
+        with open(path, "ab") as file:
             append(file, fragment.blocks)
-            os.remove(fragment.blocks[0].path)
+        os.remove(fragment.blocks[0].path)
     return path

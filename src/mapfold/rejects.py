@@ -19,11 +19,10 @@ class Rejected(NamedTuple):
     record: str
 
 
-def save(found: Iterable[Rejected], target: str | int) -> None:
-    with open(target, "w") as file:
-        file.writelines(
-            json.dumps(item._asdict() | {"record": json.loads(item.record)}) + "\n" for item in found
-        )
+def encoded(found: Iterable[Rejected]) -> bytes:
+    return "".join(
+        json.dumps(item._asdict() | {"record": json.loads(item.record)}) + "\n" for item in found
+    ).encode()
 
 
 def too_many(most: int, cause: str, kind: type[Error] = TaskError) -> Error:

@@ -18,6 +18,7 @@ class TaskReport:
     seconds: float
     attempts: int = 1
     reused: bool = False
+    near: bool | None = None  # whether it ran on a host that holds its HDFS block
 
 
 @dataclasses.dataclass
@@ -129,6 +130,8 @@ def _summary(number: int, step: Step) -> list[str]:
             f"({size_text(step.shuffled_bytes)}); combining saved {saved:g}%; "
             f"imbalance {step.imbalance:.2f}" + (f"; {step.spills:,} spills" if step.spills else "")
         )
+    if placed := [task.near for task in step.tasks if task.near is not None]:
+        lines.append(f"  {sum(placed):,} of {len(placed):,} map tasks ran where their block is")
     return lines
 
 

@@ -23,12 +23,13 @@ def _setting(default: Any, kind: type, meaning: str) -> Any:
 class Settings:
     """Each field is a keyword of `collect`, `reduce` and `write`, and a flag of `mapfold run`."""
 
-    on: Any = _setting("auto", str, "Where to run: auto, inline, local or a Spark master URL.")
-    workers: int = _setting(None, int, "Worker processes. Default: one for each core.")
+    on: Any = _setting("auto", str, "Where to run: auto, inline, local, yarn or a Spark master URL.")
+    workers: int = _setting(None, int, "Worker processes, or executors on YARN. Default: one for each core.")
     memory: int = _setting(None, str, "Data held by all workers together, such as 512MB.")
     split_size: int | None = _setting(None, str, "Input bytes for each map task, such as 64MB.")
     partitions: int | None = _setting(None, int, "Reduce tasks, and the most part files.")
     work_dir: str | None = _setting(None, str, "Where runs spill. Default: your cache folder.")
+    environment: str | None = _setting(None, str, "A packed Python environment for Spark's machines.")
     format: str | None = _setting(None, str, "Output format. Default: by extension, or text.")
     overwrite: bool = _setting(False, bool, "Replace an existing output.")
     max_bad_records: int = _setting(0, int, "How many records may fail and be set aside.")
@@ -61,7 +62,7 @@ def resolve(given: Mapping[str, Any]) -> Settings:
             continue
         if name in ("memory", "split_size"):
             values[name] = parse_size(name, value)
-        elif name in ("work_dir", "report"):
+        elif name in ("work_dir", "report", "environment"):
             values[name] = as_path(name, value)
         elif known[name] is int:
             values[name] = whole_number(name, value, least=0 if name == "max_bad_records" else 1)
@@ -91,6 +92,10 @@ def is_cluster(on: Any) -> bool:
     if isinstance(on, str):
         return bool(re.match(r"yarn$|local(-cluster)?\[|(spark|k8s)://", on))
     return any(hasattr(type(on), name) for name in ("sparkContext", "parallelize", "nthreads"))
+
+
+def is_yarn(on: Any) -> bool:
+    return getattr(getattr(on, "sparkContext", on), "master", on) == "yarn"
 
 
 def whole_number(name: str, value: Any, least: int) -> int:

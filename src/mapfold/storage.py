@@ -13,6 +13,7 @@ import pyarrow as pa
 from isal import igzip, isal_zlib
 
 from mapfold.errors import Error, InputError
+from mapfold.remote import systems
 from mapfold.settings import MB
 
 _DECOMPRESS: dict[str, Callable[[IO[bytes]], Any]] = {
@@ -44,6 +45,7 @@ class File(NamedTuple):
     below: str = ""
     stamp: Any = None
     system: Any = None
+    block: int = 0  # the size of its blocks, on HDFS
     careful: bool = False  # whether cuts must be certain, as a presumed one was wrong
 
     @property
@@ -65,7 +67,7 @@ class File(NamedTuple):
             elif isinstance(self.system, bytes):
                 file = io.BytesIO(self.system)
             else:
-                file = self.system.open(self.path, "rb")
+                file = systems.reader(self.system, self.path, self.size)
             with file:
                 yield file
         except Exception as error:
@@ -91,10 +93,10 @@ class File(NamedTuple):
 
 
 def unreadable(name: str, error: Exception, damaged: bool = False) -> InputError:
-    """A remote system's own message is left out where it has a URL, which may hold a credential."""
     text = f"it is cut short or damaged ({error})" if damaged else f"{type(error).__name__}: {error}"
-    cause = getattr(error, "strerror", None) or (type(error).__name__ if "://" in text else text)
-    return InputError(f"Cannot read {name}: {cause}.")
+    return InputError(
+        systems.without_secrets(f"Cannot read {name}: {getattr(error, 'strerror', None) or text}.")
+    )
 
 
 def undecodable(name: str, line: int, encoding: str, error: UnicodeError) -> InputError:

@@ -13,9 +13,13 @@ from contextlib import suppress
 import platformdirs
 
 from mapfold.errors import UsageError
+from mapfold.remote import systems
+from mapfold.settings import is_url
 
 STAGING = ".mapfold-"  # begins the name of a folder beside an output
-_PREFIX, _LOCK, _LINK = "job-", "mapfold.lock", "staging"
+PUBLISHING = "_PUBLISHING"  # is in a folder of an object store while its parts are put in place
+MARK = "mapfold.lock"  # is in every work folder
+_PREFIX, _LINKS = "job-", ("staging", "shared")
 _KEPT_RUNS, _KEPT_SECONDS = 8, 7 * 86_400
 
 
@@ -26,7 +30,7 @@ def claim(folder: str, new: bool = False) -> int | None:
         if new or (
             stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid() and not status.st_mode & 0o077
         ):
-            path = os.path.join(folder, _LOCK)
+            path = os.path.join(folder, MARK)
             lock = os.open(path + ".new", os.O_RDWR | os.O_CREAT, 0o600) if new else os.open(path, os.O_RDWR)
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -52,11 +56,12 @@ def abandoned(parent: str, prefix: str) -> Iterator[tuple[str, int]]:
 
 
 def remove(path: str, lock: int | None) -> None:
-    """Remove a folder, and the staging folder that it has a link to."""
-    with suppress(OSError):
-        staging = os.readlink(os.path.join(path, _LINK))
-        if os.path.basename(staging).startswith(STAGING):
-            shutil.rmtree(staging, ignore_errors=True)
+    """Remove a folder, and those of ours that it has links to."""
+    for name in _LINKS:
+        with suppress(OSError):
+            other = os.readlink(os.path.join(path, name))
+            if other.endswith(os.path.basename(path)):
+                systems.remove(other) if is_url(other) else shutil.rmtree(other, ignore_errors=True)
     shutil.rmtree(path, ignore_errors=True)
     if lock is not None:
         os.close(lock)
@@ -66,9 +71,12 @@ class WorkFolder:
     """A folder that only this user can enter. It goes when it is closed, or no longer referred to.
 
     With `resume`, it is the one that the last failed run of the same `job` kept, if there is one.
+    Tasks write in `shared`. That is the same folder, unless `work_dir` is a URL: then the local one has
+    only the lock and the journal.
     """
 
     def __init__(self, work_dir: str | None, job: str = "", resume: bool = False) -> None:
+        url, work_dir = (work_dir, None) if is_url(work_dir or "") else (None, work_dir)
         parent = os.path.abspath(work_dir or platformdirs.user_cache_dir("mapfold"))
         prefix = f"{_PREFIX}{job}-"
         found = next(abandoned(parent, prefix), None) if resume else None
@@ -82,6 +90,9 @@ class WorkFolder:
             ) from None
         self._lock = found[1] if found else claim(self.path, new=True)
         self.close = weakref.finalize(self, _remove_own, self.path, self._lock, os.getpid())
+        self.shared = os.path.join(url, os.path.basename(self.path)) if url else self.path
+        if url:
+            self._make_shared()
         if job:
             _sweep(parent, prefix)
 
@@ -89,12 +100,25 @@ class WorkFolder:
         """Another process gets the path, and no say in when the folder goes."""
         return str, (self.path,)
 
-    def link(self, staging: str) -> None:
-        """Have a folder elsewhere go when this one does."""
+    def _make_shared(self) -> None:
+        system, path = systems.locate(self.shared)
+        try:
+            with systems.plain_errors():
+                if systems.is_hdfs(system):
+                    system.makedirs(os.path.dirname(path))
+                    system.makedirs(path, mode=0o700)
+                with systems.opened(os.path.join(self.shared, MARK), "wb"):
+                    self.link(self.shared, "shared")
+        except OSError as error:
+            shown = systems.without_secrets(os.path.dirname(self.shared))
+            raise UsageError(f"Cannot use {shown} as the work_dir: {error.strerror}. Name another.") from None
+
+    def link(self, other: str, name: str = "staging") -> None:
+        """Have a folder elsewhere, whose name ends in this one's, go when this one does."""
         with suppress(OSError):
-            os.remove(os.path.join(self.path, _LINK))
+            os.remove(os.path.join(self.path, name))
         with suppress(OSError):
-            os.symlink(staging, os.path.join(self.path, _LINK))
+            os.symlink(other, os.path.join(self.path, name))
 
     def keep(self) -> None:
         """Leave the folder for a later run to resume."""

@@ -1,6 +1,7 @@
 """The commands."""
 
 import dataclasses
+import importlib
 import signal
 import sys
 from collections.abc import Sequence
@@ -19,6 +20,7 @@ from mapfold.output import Output
 from mapfold.settings import Settings, as_path, resolve
 from mapfold.version import __version__
 
+_GROUPS = ("fs", "sandbox")
 _HELP = {"help_option_names": ["-h", "--help"]}
 
 
@@ -73,7 +75,19 @@ def _parse(context: click.Context, words: Sequence[str], own: list[click.Option]
     return Call(job.dataset(given.get("_inputs", []), those(theirs)), settings, those(own))
 
 
-@click.group(context_settings=_HELP)
+class _Commands(click.Group):
+    """Loads the groups that have modules of their own only when they are wanted."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*super().list_commands(ctx), *_GROUPS]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in _GROUPS:
+            return getattr(importlib.import_module(f"mapfold.cli.{cmd_name}"), cmd_name)
+        return super().get_command(ctx, cmd_name)
+
+
+@click.group(cls=_Commands, context_settings=_HELP)
 @click.version_option(__version__)
 def commands() -> None:
     """A fast MapReduce engine for ordinary Python functions."""

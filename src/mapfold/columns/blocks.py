@@ -1,6 +1,7 @@
 """Scratch files of compressed, checksummed columns."""
 
 import os
+import tempfile
 from contextlib import AbstractContextManager, suppress
 from typing import IO, NamedTuple
 
@@ -8,10 +9,16 @@ import pyarrow as pa
 from isal import isal_zlib
 
 from mapfold.errors import Lost, working, writing
+from mapfold.remote import systems
+from mapfold.remote.systems import without_secrets
+from mapfold.settings import is_url
 
 # Twice as fast as LZ4's default level, for a fifth more bytes.
 _WRITE = pa.ipc.IpcWriteOptions(compression=pa.Codec("lz4", -8), use_threads=False)
 _READ = pa.ipc.IpcReadOptions(use_threads=False)
+
+
+_unsent: dict[str, str] = {}  # the local copy of each remote file that is being written
 
 
 class Block(NamedTuple):
@@ -24,14 +31,27 @@ class Block(NamedTuple):
 
     def read(self) -> bytes:
         try:
-            with open(self.path, "rb", buffering=0) as file:
-                file.seek(self.offset)
-                data = file.read(self.size)
+            data = self._fetch(again=False)
+            if isal_zlib.crc32(data) == self.checksum:
+                return data
+        except OSError:
+            pass
+        try:
+            data = self._fetch(again=True)  # a remote file may have been written anew
         except OSError as error:
-            raise Lost(f"The work file {self.path} is lost: {error.strerror}.", self.path) from None
+            raise Lost(
+                f"The work file {without_secrets(self.path)} is lost: {error.strerror}.", self.path
+            ) from None
         if isal_zlib.crc32(data) != self.checksum:
-            raise Lost(f"The work file {self.path} is damaged.", self.path)
+            raise Lost(f"The work file {without_secrets(self.path)} is damaged.", self.path)
         return data
+
+    def _fetch(self, again: bool) -> bytes:
+        if is_url(path := _unsent.get(self.path, self.path)):
+            return systems.read_range(path, self.offset, self.size, again)
+        with open(path, "rb", buffering=0) as file:
+            file.seek(self.offset)
+            return file.read(self.size)
 
     def load(self) -> pa.Array:
         return deserialize(self.read())
@@ -51,7 +71,7 @@ def deserialize(data: bytes) -> pa.Array:
 class BlockFile:
     """A task's scratch file, for what does not fit in the `buffer` bytes that the task may gather.
 
-    The file is made when the first block is put in it.
+    The file is made when the first block is put in it. One with a URL is local until it is sent.
     """
 
     def __init__(self, path: str, buffer: int, output: str | None = None) -> None:
@@ -63,7 +83,7 @@ class BlockFile:
         self._others: list[BlockFile] = []
 
     def _writing(self) -> AbstractContextManager[None]:
-        return writing(self._output) if self._output else working(os.path.dirname(self.path))
+        return writing(self._output) if self._output else working(without_secrets(os.path.dirname(self.path)))
 
     def beside(self, folder: str, output: str | None = None) -> "BlockFile":
         """A file of the same name in another folder, which is closed with this one. It may be part of an `output`."""
@@ -77,17 +97,31 @@ class BlockFile:
         block = Block(self.path, self.size, len(data), isal_zlib.crc32(data))
         with self._writing():
             if self._file is None:
-                self._file = open(self.path, "wb")  # noqa: SIM115
+                self._file = self._opened()
             self._file.write(data)
             self._file.flush()
         self.size += len(data)
         return block
+
+    def _opened(self) -> IO[bytes]:
+        if not is_url(self.path):
+            return open(self.path, "wb")
+        file = tempfile.NamedTemporaryFile(dir=os.environ.get("LOCAL_DIRS", "").partition(",")[0] or None)  # noqa: SIM115
+        _unsent[self.path] = file.name
+        return file
+
+    def send(self) -> None:
+        for file in (self, *self._others):
+            if file.path in _unsent:
+                with file._writing():
+                    systems.copy(_unsent[file.path], file.path)
 
     def put(self, column: pa.Array) -> Block:
         return self.write(serialize(column))
 
     def close(self) -> None:
         for file in (self, *self._others):
+            _unsent.pop(file.path, None)
             if file._file is not None:
                 with suppress(OSError):  # each block was flushed, or failed, when it was written
                     file._file.close()

@@ -1,7 +1,7 @@
 """The attempts of one phase's tasks: which to start, which to start again, and which to accept."""
 
 import dataclasses
-import os
+import itertools
 import re
 import statistics
 import time
@@ -11,14 +11,16 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from typing import NamedTuple
 
-from mapfold.errors import PACKAGE, Error, NeedsWorker, TaskError
+from mapfold.errors import Error, NeedsWorker, TaskError
 from mapfold.executors.base import Executor, WorkerLost
 from mapfold.executors.threads import Threads
+from mapfold.remote import systems
 from mapfold.settings import KB
 from mapfold.tasks.task import ATTEMPTS, Outcome, Task
 
 _SLOW_FACTOR, _SLOW_SECONDS = 3, 2.0
 _POLL = 0.1
+_LOOK_AHEAD = 256  # tasks, for one whose input is on a machine that is free
 _START_UP = 10  # seconds that an attempt may take to begin, beyond its timeout
 
 
@@ -45,7 +47,7 @@ class Batch:
         self.running: dict[Future[Outcome], _Attempt] = {}
         self.ended: dict[int, Outcome | BaseException] = {}
         self.times: dict[int, float] = {}
-        self.suits_threads = True
+        self.suits_threads, self._killed = True, False
         self._attempts = [0] * len(tasks)
         self._failures: list[list[BaseException]] = [[] for _ in tasks]
         self._doubled: set[int] = set()
@@ -68,7 +70,7 @@ class Batch:
 
     def _room(self, slots: int) -> bool:
         """While a task that may have run out of memory is under way, fewer run at once."""
-        numbers = [self.waiting[0], *(attempt.number for attempt in self.running.values())]
+        numbers = [self.waiting[0], *(attempt.number for attempt in self.running.values() if self._killed)]
         halvings = max(sum(map(_for_memory, self._failures[number])) for number in numbers)
         return len(self.running) < min(slots, max(1, slots >> halvings))
 
@@ -78,7 +80,10 @@ class Batch:
 
     def submit(self, executor: Executor, slots: int) -> None:
         while self.waiting and self._room(slots):
-            self._launch(executor, self.waiting.popleft())
+            ahead = list(itertools.islice(self.waiting, _LOOK_AHEAD))
+            number = next((number for number in ahead if executor.suits(self.tasks[number])), ahead[0])
+            self.waiting.remove(number)
+            self._launch(executor, number)
         if self.waiting or isinstance(executor, Threads) or not self.times or len(self.running) >= slots:
             return
         usual, now = self._usual(), time.monotonic()
@@ -148,6 +153,7 @@ class Batch:
         nature = answer.nature if isinstance(answer, Error) else "passing"
         repeats = nature == "code" and any(getattr(error, "nature", "") == "code" for error in earlier)
         earlier.append(answer)
+        self._killed |= _for_memory(answer)
         if nature and not repeats and len(earlier) < ATTEMPTS:
             if not any(other.number == number for other in self.running.values()):
                 self.waiting.appendleft(number)
@@ -170,14 +176,15 @@ def _timed_out(attempt: _Attempt) -> Error | None:
     timeout, stack = attempt.task.setup.timeout, ""
     if timeout is None or (over := time.monotonic() - attempt.began - timeout) < 0:
         return None
-    with suppress(OSError), open(attempt.task.stack_path, errors="replace") as file:
-        stack = file.read() if time.time() - os.fstat(file.fileno()).st_mtime > 0.02 else ""
-    if not stack and over < _START_UP:
+    with suppress(OSError), systems.opened(attempt.task.stack_path, "rb") as file:
+        stack = file.read().decode(errors="replace")
+    if "\n  File" not in stack and over < _START_UP:
         return None
-    thread = next((text for text in stack.split("\n\n") if f"{PACKAGE}tasks" in text), "")
+    thread = next((text for text in stack.split("\n\n") if "/mapfold/tasks/" in text), "")
     frames = re.findall(r"^  File .*", thread, re.MULTILINE)[::-1]
+    within = itertools.dropwhile(lambda frame: "/mapfold/tasks/" not in frame, frames)
     own = [
-        frame for frame in frames if PACKAGE not in frame and not re.search(r'"<string>", line 1 ', frame)
+        frame for frame in within if not re.search(r"/mapfold/(tasks|lift|aggregates|checks)/", frame)
     ] or frames
     error = TaskError(
         "\n".join([f"A task ran for longer than task_timeout, {timeout:g} s. Its stack:", *own[-12:]])

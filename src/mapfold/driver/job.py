@@ -43,7 +43,7 @@ class Job(Run):
             return self.persist(gather)
 
     def write(self, output: Output) -> None:
-        output.check(file.path for files in self.files.values() for file in files)
+        output.check(file for files in self.files.values() for file in files)
         with self.running() as folder, output.staging(folder) as sink:
             self.persist(lambda: self._write(output, sink))
 
@@ -62,8 +62,8 @@ class Job(Run):
                 block.read()  # it may be published without being read again
             fragments += outcome.result
 
-        def join(parts: list[Sequence[Fragment]], schema: pa.Schema | None) -> list[str]:
-            tasks = [session.task(PartTask, sink, part, schema) for part in parts]
+        def join(parts: list[Sequence[Fragment]], schema: pa.Schema | None, folder: str) -> list[str]:
+            tasks = [session.task(PartTask, sink, part, schema, folder) for part in parts]
             return [outcome.result for outcome in session.run("write" * bool(tasks), tasks)]
 
         self.bad_records_path = output.publish(sink, fragments, join, list(session.bad_records))
@@ -136,8 +136,8 @@ class Job(Run):
 
     def cached(self, node: plan.Cache, inputs: list[Input]) -> list[Input]:
         if node.store.folder is None:
-            folder = WorkFolder(self.settings.work_dir)
-            outcomes = self.session.finish(inputs, StoreSink(folder.path))
+            folder = WorkFolder(self.work_dir)
+            outcomes = self.session.finish(inputs, StoreSink(folder.shared))
             node.fill(folder, [outcome.result for outcome in outcomes])
             node.store.bad_records = list(self.session.bad_records)
         self.session.set_aside(node.store.bad_records)

@@ -42,7 +42,7 @@ def join(
         step.name, step.partitions = "join (broadcast)", 1
         step.output_records = table.rows
         return [
-            item.then(Broadcast(Joining(how, small), table.footers, not ordered)) for item in sides[large]
+            item.then(Broadcast(Joining(how, small), table.footers(), not ordered)) for item in sides[large]
         ]
     written[large] = map_side(session, sides[large], Joining(how, large), step)
     return _shuffled(session, written[LEFT], written[RIGHT], Joining(how), step)
@@ -95,14 +95,19 @@ class _HotKey:
 
 def _hot_keys(left: Written, right: Written, shuffle: Joining, partitions: int) -> list[_HotKey]:
     """The keys whose output may be a fifth of a task's share, counted exactly."""
-    total, footers = left.rows + right.rows, left.footers + right.footers
+    total, every = left.rows + right.rows, left.runs + right.runs
     shown = right.heavy.shown | left.heavy.shown
     sizes = {key: max(1, left.heavy.counts[key]) * max(1, right.heavy.counts[key]) for key in shown}
     least = max(total / partitions / 5, 2) if partitions > 1 else total
     hot = sorted((key for key in sizes if sizes[key] > least), key=lambda key: -sizes[key])[:32]
     found = []
     for key in sorted(hot):
-        extents = [runs.extent(footer, shuffle.order, Position(key), ranges.after(key)) for footer in footers]
+        extents = [
+            runs.extent(run.footer, shuffle.order, Position(key), ranges.after(key))
+            if run.first_key <= key <= run.last_key
+            else None
+            for run in every
+        ]
         first = next(filter(None, extents))
         found.append(_HotKey(first.key, key, [e[:2] if e else (0, 0) for e in extents], len(left.runs)))
     return found
@@ -135,7 +140,12 @@ def _shuffled(session: Session, left: Written, right: Written, shuffle: Joining,
         )
     return [
         Input(
-            JoinRange(shuffle, both.footers, list(_segments(start, stop, hot)), round(share * both.raw_size)),
+            JoinRange(
+                shuffle,
+                both.footers(start, stop),
+                list(_segments(start, stop, hot)),
+                round(share * both.raw_size),
+            ),
             (),
             step,
         )

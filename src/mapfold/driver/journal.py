@@ -9,7 +9,8 @@ from collections import Counter
 from contextlib import suppress
 
 from mapfold.errors import Error, Lost
-from mapfold.pickling import checksum_of, stamp_of
+from mapfold.pickling import checksum_of
+from mapfold.remote.systems import size_of
 from mapfold.tasks.task import ATTEMPTS, Outcome
 
 _HEAD = struct.Struct("<II")  # an entry's size and checksum
@@ -43,7 +44,7 @@ class Journal:
 
     def get(self, name: str) -> Outcome | None:
         outcome = self._outcomes.get(name)
-        if outcome and any((stamp_of(path) or [None])[0] != size for path, size in outcome.files.items()):
+        if outcome and any(size_of(path) != size for path, size in outcome.files.items()):
             self._losses[name] += not outcome.reused
             del self._outcomes[name]
         return self._outcomes.get(name)

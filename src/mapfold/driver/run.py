@@ -12,6 +12,8 @@ from typing import TypeVar
 import platformdirs
 
 from mapfold import plan, rejects
+from mapfold.context import Conventions
+from mapfold.driver import placement
 from mapfold.driver.journal import Journal
 from mapfold.driver.scheduler import Scheduler
 from mapfold.driver.session import Progress, Session
@@ -20,15 +22,24 @@ from mapfold.errors import Error, Lost, MergeError, OutputError, WrongCut, writi
 from mapfold.fingerprint import digest
 from mapfold.listing import list_files
 from mapfold.pickling import class_definitions, stamp_of
+from mapfold.remote import hadoop
 from mapfold.report import Finding, Report
-from mapfold.settings import Settings
+from mapfold.settings import Settings, is_yarn
 from mapfold.tasks.joins import MixedKeys
 from mapfold.tasks.task import Setup
 from mapfold.version import __version__
 from mapfold.workspace import WorkFolder
 
 T = TypeVar("T")
-_NO_EFFECT = {"on", "work_dir", "overwrite", "resume", "task_timeout", "report"}  # on what a task gives
+_NO_EFFECT = {
+    "on",
+    "work_dir",
+    "overwrite",
+    "resume",
+    "task_timeout",
+    "report",
+    "environment",
+}  # on what a task gives
 
 
 class Run:
@@ -42,6 +53,11 @@ class Run:
         inputs = (file.path for files in self.files.values() for file in files)
         if settings.report and os.path.realpath(settings.report) in map(os.path.realpath, inputs):
             raise OutputError(f"The report {settings.report} is an input of the job. Save it somewhere else.")
+        on_hdfs = any(file.block for files in self.files.values() for file in files)
+        on = placement.named_cluster() if settings.on == "auto" and on_hdfs else settings.on
+        self.work_dir = settings.work_dir or (
+            f"hdfs:///user/{hadoop.user()}/.mapfold" if is_yarn(on) else None
+        )
         self.may_reorder = True
         self.bad_records_path: str | None = None
 
@@ -59,26 +75,25 @@ class Run:
         files = [(file.path, file.size, file.stamp) for files in self.files.values() for file in files]
         settings = [item for item in vars(self.settings).items() if item[0] not in _NO_EFFECT]
         installed = __version__, sys.version, stamp_of(sysconfig.get_path("purelib"))
-        return digest((nodes, files, settings, os.getcwd(), installed))
+        return digest((nodes, files, settings, os.getcwd(), installed, Conventions.here()))
 
     @contextmanager
     def running(self) -> Iterator[WorkFolder]:
         began, settings = time.perf_counter(), self.settings
         resume = settings.resume and self.resumable
-        with closing(
-            WorkFolder(settings.work_dir, self._identity() if self.resumable else "", resume)
-        ) as folder:
+        with closing(WorkFolder(self.work_dir, self._identity() if self.resumable else "", resume)) as folder:
             self._journal = Journal(folder.path)
             try:
-                with closing(Scheduler(settings, self._journal)) as scheduler:
+                with closing(Scheduler(settings, self._journal, folder.shared)) as scheduler:
                     setup = Setup(
                         os.urandom(8).hex(),
-                        folder.path,
+                        folder.shared,
                         settings.buffer,
                         class_definitions(),
                         settings.max_bad_records,
                         settings.task_timeout,
                         settings.lift,
+                        Conventions.here(),
                     )
                     self.session = Session(settings, setup, scheduler, self._progress)
                     yield folder
@@ -130,6 +145,7 @@ class Run:
             with writing(f"the bad records to {folder}"):
                 os.makedirs(folder, 0o700, exist_ok=True)
                 handle, path = tempfile.mkstemp(".jsonl", time.strftime("bad-records-%Y%m%d-%H%M%S-"), folder)
-                rejects.save(found, handle)
+                with open(handle, "wb") as file:
+                    file.write(rejects.encoded(found))
         message = f"{len(found):,} bad record{'s' * (len(found) > 1)} set aside in {path}. The first: {found[0].error}"
         self.session.find(Finding.of("bad_records", message, count=len(found), path=path), urgent=True)

@@ -36,7 +36,7 @@ class SampledJob(Job):
         if node.parents:
             return super().evaluate(node, parents)
         if isinstance(node, plan.Read):
-            files = [file._replace(careful=file.size < 256 * MB) for file in self.files[node]]
+            files = [file._replace(careful=file.size < 256 * MB, block=0) for file in self.files[node]]
             size = max(1, sum(map(node.format.weight, files)) // _PLACES)
             spread = dataclasses.replace(self.settings, split_size=size, workers=1)
             inputs = list(map(Input, splits.file_splits(files, node.format.prepared(files), spread)))

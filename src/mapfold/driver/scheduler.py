@@ -6,17 +6,17 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
+from typing import Any
 
 from mapfold.driver import placement
 from mapfold.driver.attempts import Batch, Slow
 from mapfold.driver.journal import Journal
 from mapfold.errors import Error
-from mapfold.executors import cluster
 from mapfold.executors.base import Executor
 from mapfold.executors.local import Local, has_idle_workers
 from mapfold.executors.threads import Threads
 from mapfold.report import Finding
-from mapfold.settings import MB, Settings, cores, is_cluster
+from mapfold.settings import MB, Settings, cores, is_cluster, is_url
 from mapfold.tasks.task import Outcome, Task
 
 _SURELY_LONG = 48 * MB
@@ -26,16 +26,24 @@ _MOST_THREADS = 8
 class Scheduler:
     """With `on="auto"`, tasks begin in this process, and move when their measured times say that it pays."""
 
-    def __init__(self, settings: Settings, journal: Journal) -> None:
+    def __init__(self, settings: Settings, journal: Journal, folder: str) -> None:
+        self._folder = folder
         self._journal, self._threaded = journal, False
         self.slow: Slow | None = None
         self._settings, self._began, self._work = settings, time.perf_counter(), 0.0
         self._executor: Executor | None = None
-        if settings.on not in ("auto", "inline") or settings.task_timeout:
-            self._executor = (
-                cluster.connect(settings.on) if is_cluster(settings.on) else Local(settings.workers)
-            )
+        if settings.on == "local" or (settings.on == "auto" and settings.task_timeout):
+            self._executor = Local(settings.workers)
         self._auto = settings.on == "auto"
+
+    def _connect(self, on: Any) -> Executor:
+        from mapfold.executors import dask, spark
+
+        return (
+            dask.Dask(on, self._folder)
+            if hasattr(on, "nthreads")
+            else spark.Spark(on, self._folder, self._settings)
+        )
 
     @property
     def place(self) -> str:
@@ -74,11 +82,13 @@ class Scheduler:
         if not self._auto or not batch.times or not batch.waiting:
             return True
         workers, left = self._settings.workers, statistics.fmean(batch.times.values()) * len(batch.waiting)
-        if placement.cluster_pays(left, workers):
+        if placement.cluster_pays(left, workers) and (
+            is_url(self._folder) or placement.named_cluster() != "yarn"
+        ):
             if batch.running:
                 return False
             self.close()
-            self._auto, self._executor = False, cluster.connect(placement.named_cluster())
+            self._auto, self._executor = False, self._connect(placement.named_cluster())
         elif self._executor is None and left > 0.05:
             start = 0.03 if has_idle_workers() else placement.WORKER_START
             # A job that has run this long is likely to have as much to do in its later phases.
@@ -108,6 +118,10 @@ class Scheduler:
                 done()
         waiting = (index for index in batch.waiting if index not in batch.ended)
         batch.waiting = deque(sorted(waiting, key=lambda index: -tasks[index].size * heaviest_first))
+        if (
+            is_cluster(self._settings.on) and batch.waiting and not self._executor
+        ):  # late, after all that may refuse the job
+            self._executor = self._connect(self._settings.on)
         self._in_threads(batch)
         try:
             for index in range(len(tasks)):

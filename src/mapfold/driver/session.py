@@ -150,4 +150,6 @@ class Session:
 
 
 def task_report(phase: str, outcome: Outcome, records: int) -> TaskReport:
-    return TaskReport(phase, outcome.host, records, outcome.seconds, outcome.attempts, outcome.reused)
+    return TaskReport(
+        phase, outcome.host, records, outcome.seconds, outcome.attempts, outcome.reused, outcome.near
+    )

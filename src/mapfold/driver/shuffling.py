@@ -3,10 +3,10 @@
 import dataclasses
 import math
 from collections.abc import Sequence
+from itertools import islice
 
 from mapfold.checks.sampling import Refuted
 from mapfold.columns import packing
-from mapfold.columns.blocks import Block
 from mapfold.columns.groups import Position
 from mapfold.driver import ranges, skew
 from mapfold.driver.session import Input, Session, size_of, task_report
@@ -16,7 +16,7 @@ from mapfold.settings import MB, Settings
 from mapfold.tasks import runs
 from mapfold.tasks.checking import MergeCheck
 from mapfold.tasks.merging import MergeTask, PieceTask
-from mapfold.tasks.runs import Run
+from mapfold.tasks.runs import Footers, Run
 from mapfold.tasks.shuffles import Shuffle
 from mapfold.tasks.sinks import HeavyKeys, Shuffled, ShuffleSink
 from mapfold.tasks.sources import Range
@@ -24,6 +24,7 @@ from mapfold.tasks.task import Outcome
 
 _RANGE_SIZE = 128 * MB
 _SAMPLES_PER_PARTITION = 256
+_COARSE_BUFFERS = 8  # in the range of one merge task
 _WORTH_A_ROUND = 20_000  # records of one key
 
 
@@ -38,9 +39,14 @@ class Written:
     runs: list[Run]
     heavy: HeavyKeys
 
-    @property
-    def footers(self) -> list[Block]:
-        return [run.footer for run in self.runs]
+    def footers(self, start: Position | None = None, stop: Position | None = None) -> Footers:
+        """Those of the runs that may have rows in a range."""
+        low, high = start and start.key, stop and stop.key
+        return {
+            number: run.footer
+            for number, run in enumerate(self.runs)
+            if (low is None or run.last_key >= low) and (high is None or run.first_key <= high)
+        }
 
     @property
     def rows(self) -> int:
@@ -106,16 +112,38 @@ def note_heavy(step: Step, heavy: HeavyKeys) -> None:
     step.heavy_keys = [HeavyKey(key, count / step.map_output_records) for key, count in heavy.top(10)]
 
 
+def merge_tasks(session: Session, group: Written, shuffle: Shuffle, rate: float) -> list[MergeTask]:
+    """Tasks that merge neighbouring runs, each a coarse range of them. With sorted values, no key is cut."""
+    size = group.raw_size
+    units = ranges.units(group.runs, math.inf if shuffle.order.values else 0)
+    return [
+        session.task(
+            MergeTask, group.footers(start, stop), shuffle.order, start, stop, rate, round(share * size)
+        )
+        for start, stop, share in ranges.choose(
+            units, math.ceil(size / (_COARSE_BUFFERS * session.settings.buffer))
+        )
+    ]
+
+
 def _merge_down(session: Session, written: Written, shuffle: Shuffle, samples: int, step: Step) -> None:
-    """Merge neighbouring runs until one task can read from them all."""
+    """Merge groups of neighbouring runs, until no key is in more runs than one task can read at once.
+
+    What a group becomes is a chain: runs whose ranges follow each other, so that a reduce task needs few of them.
+    """
     most, rate = runs.fan_in(session.settings.buffer), samples / max(1, written.rows)
-    while len(footers := written.footers) > most:
-        width = min(most, max(2, len(footers) // (2 * session.settings.workers)))
-        batches = [footers[at : at + width] for at in range(0, len(footers), width)]
-        tasks = [session.task(MergeTask, batch, shuffle.order, rate) for batch in batches]
-        outcomes = list(session.run("merge", tasks))
+    chains = [[run] for run in written.runs]
+    while len(chains) > most:
+        width = min(most, math.ceil(math.sqrt(len(chains))))
+        groups = (
+            [run for chain in chains[at : at + width] for run in chain] for at in range(0, len(chains), width)
+        )
+        tasks = [merge_tasks(session, Written(group, written.heavy), shuffle, rate) for group in groups]
+        outcomes = list(session.run("merge", [task for own in tasks for task in own]))
         step.tasks += [task_report("merge", outcome, outcome.shuffled) for outcome in outcomes]
-        written.runs = [outcome.result for outcome in outcomes]
+        merged = (outcome.result for outcome in outcomes)
+        chains = [list(filter(None, islice(merged, len(own)))) for own in tasks]
+    written.runs = [run for chain in chains for run in chain]
 
 
 def cut_above(weight: float, partitions: int, shuffle: Shuffle, settings: Settings) -> float:
@@ -142,7 +170,7 @@ def reduce_side(
     wholes: list[Range] = []
     pieces: list[Range] = []
     for start, stop, share in ranges.choose(units, step.partitions):
-        whole = Range(shuffle, written.footers, start, stop, round(share * size))
+        whole = Range(shuffle, written.footers(start, stop), start, stop, round(share * size))
         if shuffle.joins_pieces and stop is not None and stop.run >= 0:
             begin = max(start or Position(b""), Position(stop.key))
             pieces.append(dataclasses.replace(whole, start=begin))

@@ -38,8 +38,11 @@ def file_splits(files: Sequence[File], format: Format, settings: Settings) -> li
     gathered = 0
     for file, weight in zip(files, weights):
         shares = math.ceil(settings.workers * weight / max(1, total))
-        for piece in format.pieces(file, size, shares) if weight > size else [Piece(file, size=weight)]:
-            if pieces and (gathered + piece.size // 2 > size or piece.share):
+        blocked = 0 < file.block < file.size  # then no split takes from two of its blocks
+        for piece in (
+            format.pieces(file, size, shares) if weight > size or blocked else [Piece(file, size=weight)]
+        ):
+            if pieces and (gathered + piece.size // 2 > size or piece.share or blocked):
                 splits.append(Split(format, pieces, gathered))
                 pieces, gathered = [], 0
             pieces.append(piece)

@@ -1,9 +1,9 @@
 """What the scheduler asks of an executor."""
 
+import abc
 import pickle
 import traceback
 from concurrent.futures import Future
-from typing import Protocol
 
 from mapfold.errors import Error
 from mapfold.tasks.task import Outcome, Task
@@ -13,19 +13,25 @@ class WorkerLost(Exception):
     """The process that ran a task ended without an answer."""
 
 
-class Executor(Protocol):
+class Executor(abc.ABC):
     """Runs tasks elsewhere. The scheduler never has more than `slots` under way."""
 
     name: str
 
-    @property
-    def slots(self) -> int: ...
+    slots: int
 
+    def suits(self, task: Task) -> bool:
+        """Whether a machine that holds its input is free, or none is known to hold it."""
+        return True
+
+    @abc.abstractmethod
     def submit(self, task: Task) -> Future[Outcome]: ...
 
+    @abc.abstractmethod
     def cancel(self, future: Future[Outcome]) -> None:
         """Stop the task, so that it writes nothing more."""
 
+    @abc.abstractmethod
     def close(self) -> None: ...
 
 

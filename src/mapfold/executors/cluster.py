@@ -1,65 +1,117 @@
-"""Runs tasks on Spark or Dask. They share the job's files, and mapfold is installed on their machines."""
+"""What Spark and Dask share: each task is a call of its own, which a thread awaits."""
 
 import abc
+import dataclasses
 import os
 import pickle
+import re
 import sys
 import threading
 import uuid
+from collections.abc import Sequence
 from concurrent.futures import Future
-from typing import Any
+from typing import NamedTuple
 
-from mapfold.errors import Error, UsageError
+from mapfold.errors import Error, InputError, UsageError, working
+from mapfold.executors import bundle
 from mapfold.executors.base import Executor, WorkerLost, answer, settle
+from mapfold.pickling import checksum_of
+from mapfold.remote import hadoop, systems
 from mapfold.tasks.task import Outcome, Task
+from mapfold.version import __version__
+
+_SHARE = "The work_dir, the inputs and the output must be on storage that all machines share."
 
 
-def _run(request: bytes, folder: str, directory: str) -> bytes:
-    if not os.path.isdir(folder) or not os.path.isdir(directory):
-        missing = directory if os.path.isdir(folder) else folder
-        cause = (
-            "The work_dir, the working folder, inputs and output must be on storage that all machines share."
-        )
+class Surroundings(NamedTuple):
+    """What a cluster's machine must have in common with the driver."""
+
+    versions: str
+    run: str
+    folder: str
+    directory: str
+    hdfs: dict[str, str]
+
+
+def _versions() -> str:
+    return f"Python {sys.version_info.major}.{sys.version_info.minor} with mapfold {__version__}"
+
+
+def serve(request: bytes, around: Surroundings, retry: int = 0) -> bytes:
+    """Runs on the cluster. `retry` counts the cluster's own attempts, each of which needs a file of its own."""
+    host = os.environ.get("NM_HOST") or os.environ.get("SPARK_LOCAL_HOSTNAME") or os.uname().nodename
+    if around.versions != _versions():
+        return pickle.dumps(UsageError(f"{host} has {_versions()}, but the driver has {around.versions}."))
+    if len(around.hdfs) > 1:
+        hadoop.shipped.update(around.hdfs)
+        os.environ["HADOOP_USER_NAME"] = hadoop.user()
+    try:
+        unpacked = bundle.receive(around.folder, around.run)
+    except FileNotFoundError:
         return pickle.dumps(
-            UsageError(f"The cluster's machine {os.uname().nodename} cannot see {missing}. {cause}")
+            UsageError(f"{host} cannot see the work_dir {systems.without_secrets(around.folder)}. {_SHARE}")
         )
-    os.chdir(directory)
-    return answer(request)
+    except Error as error:
+        return pickle.dumps(type(error)(f"On {host}: {error}"))
+    os.chdir(around.directory if os.path.isdir(around.directory) else unpacked)
+    if retry:
+        task = pickle.loads(request)
+        request = pickle.dumps(dataclasses.replace(task, name=f"{task.name}.{retry}"))
+    result = pickle.loads(answer(request))
+    if isinstance(result, Outcome):
+        result.host = host
+    elif isinstance(result, InputError) and "No such file" in str(result):
+        result = InputError(f"On {host}: {result} {_SHARE}")
+    return pickle.dumps(result)
 
 
-class _Cluster(abc.ABC):
-    """Each task is a call of its own, awaited by a thread."""
-
-    name: str
-
-    def __init__(self) -> None:
+class Cluster(Executor):
+    def __init__(self, folder: str) -> None:
         self._tags: dict[Future[Outcome], str] = {}
+        self._around = Surroundings(_versions(), uuid.uuid4().hex, folder, os.getcwd(), hadoop.for_hdfs())
+        with working(systems.without_secrets(folder)):
+            bundle.send(files := bundle.files(), folder)
+        self._modules = {str(path.absolute()): checksum_of(str(path)) for path in files.values()}
 
     @abc.abstractmethod
-    def _call(self, tag: str, arguments: tuple[bytes, str, str]) -> bytes: ...
+    def _call(self, tag: str, request: bytes, hosts: Sequence[str]) -> bytes: ...
 
     @abc.abstractmethod
     def _stop(self, tag: str) -> None: ...
 
+    def _hosts_for(self, task: Task, tag: str) -> Sequence[str]:
+        return ()
+
     def submit(self, task: Task) -> Future[Outcome]:
         future: Future[Outcome] = Future()
-        self._tags[future] = f"mapfold-{uuid.uuid4().hex}"
-        arguments = pickle.dumps(task), task.setup.folder, os.getcwd()
-        threading.Thread(
-            target=self._await, args=(future, self._tags[future], arguments), daemon=True
-        ).start()
+        self._tags[future] = tag = f"mapfold-{uuid.uuid4().hex}"
+        arguments = future, tag, pickle.dumps(task), self._hosts_for(task, tag)
+        threading.Thread(target=self._await, args=arguments, daemon=True).start()
         return future
 
-    def _await(self, future: Future[Outcome], tag: str, arguments: tuple[bytes, str, str]) -> None:
+    def _await(self, future: Future[Outcome], tag: str, request: bytes, hosts: Sequence[str]) -> None:
         try:
-            result = pickle.loads(self._call(tag, arguments))
+            result = pickle.loads(self._call(tag, request, hosts))
         except Exception as error:
-            causes = [
-                line.strip() for line in str(error).splitlines() if "Error" in line or "Exception" in line
-            ]
-            result = WorkerLost(f"failed on {self.name}: {(causes or [repr(error)])[-1][:300]}")
+            result = self._failure(error)
+        if isinstance(result, Outcome):
+            result.modules = self._modules
+            result.near = any(f"{host}.".startswith(f"{result.host}.") for host in hosts) if hosts else None
         self._tags.pop(future, None)
         settle(future, result)
+
+    def _failure(self, error: Exception) -> Exception:
+        causes = [
+            line.strip() for line in str(error).splitlines() if re.search("Error|Exception|Failure", line)
+        ]
+        cause = systems.without_secrets((causes or [repr(error)])[-1])[:400]
+        if re.search(
+            "PYTHON_VERSION_MISMATCH|ModuleNotFoundError|Cannot run program", cause + type(error).__name__
+        ):
+            return UsageError(
+                f"The cluster's machines need {_versions()}. Install it there, or pass `environment`. {cause}"
+            )
+        return WorkerLost(f"failed on {self.name}: {cause}")
 
     def cancel(self, future: Future[Outcome]) -> None:
         if tag := self._tags.pop(future, None):
@@ -68,69 +120,3 @@ class _Cluster(abc.ABC):
     def close(self) -> None:
         for future in list(self._tags):
             self.cancel(future)
-
-
-class Spark(_Cluster):
-    name = "spark"
-
-    def __init__(self, on: Any) -> None:
-        super().__init__()
-        self._owned = isinstance(on, str)
-        self._context = _spark_context(on) if self._owned else getattr(on, "sparkContext", on)
-
-    @property
-    def slots(self) -> int:
-        return self._context.defaultParallelism  # it grows as executors register
-
-    def _call(self, tag: str, arguments: tuple[bytes, str, str]) -> bytes:
-        self._context.setJobGroup(tag, "mapfold", interruptOnCancel=True)
-        return self._context.parallelize([arguments], 1).map(lambda item: _run(*item)).collect()[0]
-
-    def _stop(self, tag: str) -> None:
-        self._context.cancelJobGroup(tag)
-
-    def close(self) -> None:
-        super().close()
-        if self._owned:
-            self._context.stop()
-
-
-def _spark_context(master: str) -> Any:
-    try:
-        import pyspark
-    except ImportError:
-        raise UsageError(f"on={master!r} needs PySpark. Install mapfold with its extra `spark`.") from None
-    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    options = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false"}
-    if master.startswith("local"):
-        options |= {"spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1"}
-    try:
-        return pyspark.SparkContext(master, "mapfold", conf=pyspark.SparkConf().setAll(list(options.items())))
-    except Exception as error:
-        raise Error(f"Cannot start Spark on {master}: {str(error).strip().splitlines()[0]}") from None
-
-
-class Dask(_Cluster):
-    name = "dask"
-
-    def __init__(self, client: Any) -> None:
-        super().__init__()
-        self._client, self._futures = client, dict[str, Any]()
-        self.slots = max(1, sum(client.nthreads().values()))
-
-    def _call(self, tag: str, arguments: tuple[bytes, str, str]) -> bytes:
-        self._futures[tag] = self._client.submit(_run, *arguments, key=tag)
-        try:
-            return self._futures[tag].result()
-        finally:
-            del self._futures[tag]
-
-    def _stop(self, tag: str) -> None:
-        if future := self._futures.get(tag):
-            future.cancel()
-
-
-def connect(on: Any) -> Executor:
-    if hasattr(on, "nthreads"):
-        return Dask(on)
-    return Spark(on)

@@ -16,7 +16,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
 
-from mapfold.executors.base import WorkerLost, settle
+from mapfold.executors.base import Executor, WorkerLost, settle
 from mapfold.pickling import module_stamps
 from mapfold.tasks.task import Outcome, Task
 
@@ -90,7 +90,7 @@ def has_idle_workers() -> bool:
     return bool(_idle) and _idle[-1].surroundings == _surroundings()
 
 
-class Local:
+class Local(Executor):
     name = "local"
 
     def __init__(self, slots: int) -> None:

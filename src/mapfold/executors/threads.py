@@ -5,11 +5,11 @@ import threading
 from concurrent.futures import Future
 
 from mapfold.errors import Error
-from mapfold.executors.base import internal_failure, settle
+from mapfold.executors.base import Executor, internal_failure, settle
 from mapfold.tasks.task import Outcome, Task
 
 
-class Threads:
+class Threads(Executor):
     """A task that finds it has user code to interpret after all raises `NeedsWorker`."""
 
     name = "local"

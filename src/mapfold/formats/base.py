@@ -126,6 +126,7 @@ class Piece(NamedTuple):
     stop: int | None = None
     size: int = 0
     share: tuple[int, float] | None = None
+    middle: int = 0  # a byte of the file that is typical of where it is stored
 
 
 class Bound(NamedTuple):

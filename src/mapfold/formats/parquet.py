@@ -69,7 +69,13 @@ class Parquet(Format):
             count = max(1, min(round(rows * width / size), 4 * most_shares, rows))
             edges = [first + rows * index // count for index in range(count + 1)]
             pieces += [
-                Piece(file, start, stop, round((stop - start) * width))
+                Piece(
+                    file,
+                    start,
+                    stop,
+                    round((stop - start) * width),
+                    middle=round((start + stop) * width / 2 / EXPANSION),
+                )
                 for start, stop in zip(edges, edges[1:])
             ]
         return pieces

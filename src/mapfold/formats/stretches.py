@@ -1,6 +1,7 @@
 """Reads text a stretch of whole records at a time, and cuts it into pieces."""
 
 import functools
+import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -177,10 +178,12 @@ def cut(file: File, size: int, next_start: Callable[[int, int], int], first: int
     """Pieces of about `size`. `next_start(known, offset)` gives a record's start at or after `offset`,
     or the file's size, where `known` is an earlier record's start."""
     pieces, start = [], 0
+    parts = math.ceil(file.block / size) if file.size > file.block else 0  # of each block
     while True:
         known = max(start, first)
-        stop = next_start(known, known + size) if known + size * 1.1 < file.size else file.size
-        pieces.append(Piece(file, start, stop, stop - start))
+        target = -(-(known * parts // file.block + 1) * file.block // parts) if parts else known + size
+        stop = next_start(known, target) if target + size * 0.1 * (not parts) < file.size else file.size
+        pieces.append(Piece(file, start, stop, stop - start, middle=(start + stop) // 2))
         if stop >= file.size:
             return pieces
         start = stop

@@ -8,6 +8,7 @@ import operator as op
 import re
 import types
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -160,6 +161,9 @@ class Expressions(abc.ABC):
         return frame.apply(getattr, owner, Const(name))
 
     def _dict(self, node: ast.Dict, frame: Frame) -> Value:
+        with suppress(ValueError, TypeError):
+            if set(map(type, table := ast.literal_eval(node))) - {str}:
+                return Const(table)
         fields: dict[Any, Value] = {}
         for key, item in zip(node.keys, node.values):
             name, value = key and self.value(key, frame), self.value(item, frame)

@@ -178,6 +178,8 @@ class _Function(Expressions):
             case ast.Expr(value=ast.YieldFrom(value=given)):
                 lists = as_lists(self._iterated(given, frame), frame)
                 self._yielded.append((frame.places, lists.counts, lists.flat()))
+            case ast.Expr(value=ast.Call()):
+                self.value(node.value, frame)  # only a pure call is lifted, but it may raise
             case ast.Return() if not self._loops:
                 evaluate = (
                     self._iterated

@@ -85,9 +85,7 @@ def _spelled(tree: Any, alphabet: str, certain: bool) -> str:
                 + "?" * (name == "MIN_REPEAT")
             )
         else:
-            raise Unliftable(
-                "the regular expression has a look-around, a back-reference or an optional group"
-            )
+            raise Unliftable("the regular expression is outside the subset on which RE2 is known to agree")
     return "".join(parts)
 
 

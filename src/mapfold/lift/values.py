@@ -278,6 +278,8 @@ def objects_of(value: Value, size: int) -> list[Any]:
     match value:
         case _ if not size:
             return []
+        case Const() if value.kind in packing.IMMUTABLE or value.kind is tuple:
+            return [value.value] * size
         case Json():
             return value.lines.objects(value.rows)
         case Lst():

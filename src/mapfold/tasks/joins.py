@@ -117,7 +117,7 @@ class Segment(NamedTuple):
 @dataclasses.dataclass
 class JoinRange(Source):
     shuffle: Joining
-    footers: Sequence[Block]
+    footers: runs.Footers
     segments: list[Segment]
     size: int
 
@@ -143,7 +143,7 @@ class Broadcast(ColumnStage):
     """Joins a task's pairs with the whole of the small side, which is the side of `shuffle`."""
 
     shuffle: Joining
-    footers: Sequence[Block]
+    footers: runs.Footers
     unordered: bool = dataclasses.field()
     takes_pairs = True
 

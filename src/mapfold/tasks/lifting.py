@@ -71,20 +71,20 @@ class Lifted:
         frame, value = Frame(Batch(np.zeros(sample.rows, bool)), sample.rows), _value_of(sample)
         for op in ops:
             if op.trees is None:
-                self.obstacle = "it takes a whole split"
+                self.obstacle = self.obstacle or "it takes a whole split"
                 break
             self._loaded.append((op.kind, op.function.load(), op.trees.load()))
             frame, value = applied(*self._loaded[-1], frame, value)
             if 2 * frame.batch.failed.sum() > sample.rows:
-                self.obstacle = frame.batch.reason[1]
+                self.obstacle = self.obstacle or frame.batch.reason[1]
                 break
             try:
                 if _holds_list(value):
                     raise Unliftable("it gives lists, which the interpreter makes faster")
                 sound(frame, value)
-                count = len(self._loaded)
+                count, self.obstacle = len(self._loaded), ""
             except Unliftable as why:
-                self.obstacle = str(why)
+                self.obstacle = self.obstacle or str(why)
         self.ops, self._loaded = ops[:count], self._loaded[:count]
 
     def apply(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:

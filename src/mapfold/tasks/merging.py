@@ -2,10 +2,9 @@
 
 import copy
 import dataclasses
-from collections.abc import Sequence
 
 from mapfold.columns.blocks import Block, BlockFile
-from mapfold.columns.groups import Order
+from mapfold.columns.groups import Order, Position
 from mapfold.tasks import runs
 from mapfold.tasks.sources import Range
 from mapfold.tasks.task import Outcome, Task
@@ -13,20 +12,26 @@ from mapfold.tasks.task import Outcome, Task
 
 @dataclasses.dataclass(frozen=True)
 class MergeTask(Task):
-    """Merges neighbouring runs into one, when there are more than a reduce task can read at once."""
+    """Merges a coarse range of some neighbouring runs, when there are more runs than a reduce task should read."""
 
-    indexes: Sequence[Block]
+    footers: runs.Footers
     order: Order
+    start: Position | None
+    stop: Position | None
     samples_per_row: float
-
+    raw_size: int
     may_be_kernels = True
 
-    def work(self, scratch: BlockFile, outcome: Outcome) -> runs.Run:
+    @property
+    def size(self) -> int:
+        return self.raw_size
+
+    def work(self, scratch: BlockFile, outcome: Outcome) -> runs.Run | None:
         writer = runs.RunWriter(scratch, self.order)
-        for slab in runs.slabs(self.indexes, self.order, scratch.buffer):
+        for slab in runs.slabs(self.footers, self.order, scratch.buffer, self.start, self.stop):
             writer.add(slab, round(self.samples_per_row * len(slab)))
             outcome.shuffled += len(slab)
-        return writer.close()
+        return writer.close() if outcome.shuffled else None
 
 
 @dataclasses.dataclass(frozen=True)

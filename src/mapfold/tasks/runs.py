@@ -3,7 +3,7 @@
 import bisect
 import pickle
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -36,6 +36,11 @@ class Run(NamedTuple):
     size: int
     raw_size: int
     sample: list[tuple[Position, float]]
+    first_key: bytes
+    last_key: bytes
+
+
+Footers = Mapping[int, Block]  # by the numbers of their runs
 
 
 class RunWriter:
@@ -65,6 +70,7 @@ class RunWriter:
             position = position._replace(key=position.key[:_LONGEST_SAMPLED_KEY])
             self._sample.append((position, int(running[stop] - running[start]) / _BYTES_PER_RECORD))
         self._rows += len(part)
+        self._last_key = self._order.encode(packing.value_at(part.keys, len(part.keys) - 1))
 
     def close(self) -> Run:
         index = (
@@ -74,7 +80,15 @@ class RunWriter:
             self._rows,
         )
         block = self._scratch.write(pickle.dumps(index))
-        return Run(block, self._rows, self._scratch.size - self._begin, self._raw_size, self._sample)
+        return Run(
+            block,
+            self._rows,
+            self._scratch.size - self._begin,
+            self._raw_size,
+            self._sample,
+            self._firsts[0].key,
+            self._last_key,
+        )
 
 
 class _Entry(NamedTuple):
@@ -149,14 +163,14 @@ class _Cursor:
 
 
 def slabs(
-    indexes: Sequence[Block],
+    indexes: Footers,
     order: Order,
     size: int,
     start: Position | None = None,
     stop: Position | None = None,
 ) -> Iterator[Groups]:
     """The rows of the runs from `start` up to `stop`, merged, about `size` bytes at a time."""
-    cursors = [_Cursor(index, run, order, start, stop) for run, index in enumerate(indexes)]
+    cursors = [_Cursor(index, run, order, start, stop) for run, index in indexes.items()]
     cuts: list[Position | None] = []
     gathered = 0
     for entry in sorted(entry for cursor in cursors for entry in cursor.entries):

@@ -11,6 +11,7 @@ from mapfold.columns import blocks
 from mapfold.columns.blocks import Block, BlockFile
 from mapfold.columns.groups import Groups, Order, Position
 from mapfold.formats.base import Chunk, Format, Needs, Piece
+from mapfold.remote import hadoop
 from mapfold.tasks import runs
 from mapfold.tasks.shuffles import Shuffle, window_size
 from mapfold.tasks.task import Outcome, Source
@@ -23,6 +24,11 @@ class Split(Source):
     format: Format
     pieces: Sequence[Piece]
     size: int
+
+    def hosts(self) -> Sequence[str]:
+        piece = self.pieces[0]
+        file = piece.file
+        return hadoop.hosts(file.system.authority, file.path, file.stamp, piece.middle) if file.block else ()
 
     @property
     def interprets(self) -> bool:
@@ -106,7 +112,7 @@ def _shifted(where: Callable[[int], str], start: int, index: int) -> str:
 
 
 def windows(
-    footers: Sequence[Block],
+    footers: runs.Footers,
     order: Order,
     start: Position | None,
     stop: Position | None,
@@ -127,7 +133,7 @@ class Range(Source):
     """
 
     shuffle: Shuffle
-    footers: Sequence[Block]
+    footers: runs.Footers
     start: Position | None
     stop: Position | None
     size: int

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, count
 from typing import TypeAlias
 
 from mapfold.columns.blocks import BlockFile
@@ -47,6 +47,13 @@ class Chain:
         only_kernels: bool = False,
     ) -> None:
         self._read, self._scratch, self._rejects = read, scratch, rejects
+        self._hindrance = (
+            "max_bad_records is set"
+            if rejects
+            else "a limit follows"
+            if limit is not None
+            else "lifting is off"
+        )
         self._lift = lift and limit is None and rejects is None
         self._parts: list[Pipeline] = []
         self._verdicts: list[tuple[Op, Lifted | str]] = []
@@ -87,7 +94,7 @@ class Chain:
                 else Pipeline(chunks, ops, buffer, limit)
             )
             self._parts.append(pipeline)
-            self._verdicts += [(op, "lifting is off") for op in ops]
+            self._verdicts += [(op, self._hindrance) for op in ops]
             return pipeline
         first = next((chunk for chunk in chunks if isinstance(chunk.records, Iterator) or chunk.rows), None)
         chunks = chain([first] if first else [], chunks)
@@ -135,10 +142,16 @@ class Chain:
 
     def obstacles(self) -> dict[str, str]:
         """For each function that met records, what kept it in the interpreter, or "" if it was lifted."""
-        return {
-            op.title: verdict if isinstance(verdict, str) else verdict.gave_up
-            for op, verdict in self._verdicts
-        }
+        found: dict[str, str] = {}
+        for op, verdict in self._verdicts:
+            title = next(
+                filter(
+                    lambda title: title not in found,
+                    chain([op.title], (f"{op.title} ({n})" for n in count(2))),
+                )
+            )
+            found[title] = verdict if isinstance(verdict, str) else verdict.gave_up
+        return found
 
 
 def _next_column_stage(stages: Sequence[Stage], start: int) -> int:

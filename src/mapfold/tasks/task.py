@@ -6,6 +6,7 @@ import faulthandler
 import functools
 import gc
 import os
+import tempfile
 import threading
 import time
 from collections import deque
@@ -15,10 +16,13 @@ from typing import Any, ClassVar, NamedTuple
 
 from mapfold import context
 from mapfold.columns.blocks import BlockFile
+from mapfold.context import Conventions
 from mapfold.errors import BadRecord, Error, InputError, NeedsWorker, TaskError, describe, nature_of, working
 from mapfold.formats.base import Chunk, Needs
 from mapfold.pickling import Captured, module_stamps
 from mapfold.rejects import Rejected, Rejects
+from mapfold.remote import systems
+from mapfold.settings import is_url
 from mapfold.tasks.pipeline import Op, Pipeline
 from mapfold.tasks.stages import Chain, Stage
 
@@ -30,6 +34,9 @@ class Source(abc.ABC):
     """The input of one task. `size` is about its bytes."""
 
     size: int
+
+    def hosts(self) -> Sequence[str]:
+        return ()
 
     @property
     def interprets(self) -> bool:
@@ -70,6 +77,7 @@ class Outcome:
     seconds: float = 0.0
     busy: float = 0.0  # the seconds in which its thread was running
     host: str = ""
+    near: bool | None = None  # whether it ran where its block is, if it has one
     attempts: int = 1
     reused: bool = False
     obstacles: dict[str, str] = dataclasses.field(default_factory=dict)  # to lifting each function
@@ -90,6 +98,7 @@ class Setup(NamedTuple):
     max_bad_records: int = 0
     timeout: float | None = None
     lift: bool = True
+    conventions: Conventions | None = None
     stop: threading.Event | None = None  # only for a task in a thread
 
 
@@ -110,6 +119,11 @@ class Task(abc.ABC):
         return False
 
     @property
+    def hosts(self) -> Sequence[str]:
+        """Those that hold its input."""
+        return ()
+
+    @property
     def stack_path(self) -> str:
         return os.path.join(self.setup.folder, f"{self.name}.stack")
 
@@ -125,6 +139,8 @@ class Task(abc.ABC):
         began, outcome, folder = time.perf_counter(), Outcome(host=os.uname().nodename), self.setup.folder
         used = time.thread_time()
         context.enter_job(self.setup.run)
+        if self.setup.conventions:
+            self.setup.conventions.adopt()
         for definition in self.setup.classes:
             definition.load()
         scratch = BlockFile(os.path.join(folder, self.name), self.setup.buffer)
@@ -132,6 +148,7 @@ class Task(abc.ABC):
             try:
                 with closing(scratch), self._watched(), _rare_collections(), context.counting() as counters:
                     outcome.result = self.work(scratch, outcome)
+                    scratch.send()
             except MemoryError as error:
                 raise Error("A task ran out of memory. Lower `memory` or `workers`.") from error
         except Error as error:
@@ -143,14 +160,24 @@ class Task(abc.ABC):
 
     @contextmanager
     def _watched(self) -> Iterator[None]:
-        if self.setup.timeout is None:
+        """Write the stack when the time is up. To a local file, that works even from within a C call."""
+        timeout = self.setup.timeout
+        if timeout is None:
             yield
             return
-        with working(self.setup.folder), open(self.stack_path, "w") as file:
-            faulthandler.dump_traceback_later(self.setup.timeout, file=file)
+        remote = is_url(self.stack_path)
+        with (
+            working(self.setup.folder),
+            tempfile.NamedTemporaryFile() if remote else open(self.stack_path, "wb") as file,
+        ):
+            faulthandler.dump_traceback_later(timeout, file=file.fileno())
+            sender = threading.Timer(timeout + 0.1, systems.copy, (file.name, self.stack_path))
+            if remote:
+                sender.start()
             try:
                 yield
             finally:
+                sender.cancel()
                 faulthandler.cancel_dump_traceback_later()
 
 
@@ -170,6 +197,10 @@ class RecordTask(Task):
     @property
     def about(self) -> str:
         return self.source.about
+
+    @property
+    def hosts(self) -> Sequence[str]:
+        return self.source.hosts()
 
     @property
     def may_be_kernels(self) -> bool:

@@ -14,6 +14,7 @@ from mapfold.errors import writing
 from mapfold.formats import hive, schemas
 from mapfold.formats.records import Naming
 from mapfold.formats.writers import ENCODERS
+from mapfold.remote import systems
 from mapfold.settings import MB
 from mapfold.tasks.pipeline import Pipeline
 from mapfold.tasks.task import Outcome, Sink, Task
@@ -99,13 +100,14 @@ class PartTask(Task):
     sink: WriteSink
     fragments: Sequence[Fragment]
     schema: pa.Schema | None
+    folder: str
     reusable = False
     may_be_kernels = True
 
     def work(self, scratch: BlockFile, outcome: Outcome) -> str:
-        path = os.path.join(self.sink.folder, self.name)
+        path = os.path.join(self.folder, self.name)
         blocks = [block for fragment in self.fragments for block in fragment.blocks]
-        with writing(self.sink.shown), open(path, "wb") as file:
+        with writing(self.sink.shown), systems.opened(path, "wb") as file:
             if self.schema is not None:
                 _write_parquet(file, blocks, self.schema, min(scratch.buffer, _ROW_GROUP))
             else:

@@ -1,0 +1,176 @@
+"""`mapfold fs`: files on HDFS, S3, this machine, or anything else that fsspec opens."""
+
+import datetime as dt
+import glob
+import os
+import shutil
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from mapfold.cli import terminal
+from mapfold.errors import Error, UsageError
+from mapfold.listing import list_files
+from mapfold.remote import hadoop, systems
+from mapfold.report import size_text
+from mapfold.settings import MB, is_url
+
+
+@click.group()
+def fs() -> None:
+    """Work with files on HDFS, S3 or this machine."""
+
+
+@contextmanager
+def _at(url: str, verb: str) -> Iterator[tuple[Any, str]]:
+    try:
+        with systems.plain_errors():
+            yield systems.locate(url if is_url(url) else f"file://{os.path.abspath(url)}")
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise Error(systems.without_secrets(f"Cannot {verb} {url}: {error.strerror}.")) from None
+
+
+def _matches(system: Any, path: str) -> list[dict[str, Any]]:
+    names = system.glob(path) if glob.has_magic(path) and not system.exists(path) else None
+    return [system.info(name) for name in sorted(names or [path])]
+
+
+def _files(system: Any, path: str) -> list[dict[str, Any]]:
+    found = (system.find(top["name"], detail=True) for top in _matches(system, path))
+    return [listed[name] for listed in found for name in sorted(listed)]
+
+
+def _echo(*words: str) -> None:
+    click.echo(terminal.printable("  ".join(words)).replace("\n", "\\n"))
+
+
+@fs.command()
+@click.argument("urls", nargs=-1, required=True)
+def ls(urls: Sequence[str]) -> None:
+    """List folders: bytes, time and path."""
+    for url in urls:
+        with _at(url, "list") as (system, path):
+            for top in _matches(system, path):
+                for item in sorted(system.ls(top["name"], detail=True), key=lambda item: item["name"]):
+                    time = item.get("LastModified") or (
+                        item.get("mtime") and dt.datetime.fromtimestamp(item["mtime"])
+                    )
+                    is_folder = item["type"] == "directory"
+                    name = system.unstrip_protocol(item["name"]).removeprefix("file://") + "/" * is_folder
+                    _echo(
+                        f"{'-' if is_folder else item['size']:>12}",
+                        f"{time.astimezone():%Y-%m-%d %H:%M}" if time else " " * 16,
+                        name,
+                    )
+
+
+@fs.command()
+@click.argument("urls", nargs=-1, required=True)
+def cat(urls: Sequence[str]) -> None:
+    """Print files. For a folder, those that a job would read."""
+    with terminal.results_stream(lambda: None) as output:
+        for file in list_files(urls):
+            with file.raw() as raw:
+                shutil.copyfileobj(raw, output, MB)
+
+
+def _copy(source: str, target: str, overwrite: bool) -> None:
+    """As `cp -r` does. Each file takes its name only when it is whole."""
+    with _at(source, "read") as (ours, path):
+        tops = [(top["name"], _files(ours, top["name"])) for top in _matches(ours, path)]
+    with _at(target, f"copy {source} to") as (theirs, place):
+        into = target.endswith("/") or len(tops) > 1 or theirs.isdir(place)
+        pairs = [
+            (
+                item["name"],
+                place.rstrip("/") + item["name"][len(os.path.dirname(top).rstrip("/") if into else top) :],
+            )
+            for top, items in tops
+            for item in items
+        ]
+        for _, name in pairs:
+            if ".." in name.split("/") or (theirs.exists(name) and not overwrite):
+                raise FileExistsError(
+                    0, f"{name} exists, or lies outside it. Pass --overwrite to replace files"
+                )
+        for old, new in pairs:
+            renames = not theirs.async_impl
+            partial = os.path.join(os.path.dirname(new), f".{uuid.uuid4().hex}.partial") if renames else new
+            if renames:
+                theirs.makedirs(os.path.dirname(new), exist_ok=True)
+            with systems.reader(ours, old) as given, theirs.open(partial, "wb") as made:
+                shutil.copyfileobj(given, made, 4 * MB)
+            if renames:
+                theirs.rename(partial, new, overwrite=True)
+
+
+for _name, _text in {
+    "put": "Copy a file or folder to a URL.",
+    "get": "Copy a file or folder from a URL.",
+}.items():
+    _overwrite = click.Option(["--overwrite"], is_flag=True, help="Replace files that exist.")
+    fs.add_command(
+        click.Command(
+            _name,
+            callback=_copy,
+            params=[click.Argument(["source"]), click.Argument(["target"]), _overwrite],
+            help=_text,
+        )
+    )
+
+
+@fs.command()
+@click.option("-r", "--recursive", is_flag=True, help="Remove folders, with all that is in them.")
+@click.argument("urls", nargs=-1, required=True)
+def rm(urls: Sequence[str], recursive: bool) -> None:
+    """Remove files, for good."""
+    for url in urls:
+        with _at(url, "remove") as (system, path):
+            if not path.strip("/"):
+                raise UsageError("The root will not be removed.")
+            for item in _matches(system, path):
+                if item["type"] == "directory" and not recursive:
+                    raise UsageError(
+                        f"{item['name']} is a folder. Pass -r to remove it with all that is in it."
+                    )
+                system.rm(item["name"], recursive=True) if item["type"] == "directory" else system.rm_file(
+                    item["name"]
+                )
+
+
+@fs.command()
+@click.argument("urls", nargs=-1, required=True)
+def mkdir(urls: Sequence[str]) -> None:
+    """Make folders, with their parents, or buckets."""
+    for url in urls:
+        with _at(url, "make") as (system, path):
+            system.makedirs(path, exist_ok=True)
+
+
+@fs.command()
+@click.argument("urls", nargs=-1, required=True)
+def du(urls: Sequence[str]) -> None:
+    """Add up the bytes under each path, not counting replicas."""
+    for url in urls:
+        with _at(url, "measure") as (system, path):
+            total = sum(item["size"] for item in _files(system, path))
+            _echo(f"{total:>12}", f"{size_text(total):>9}", systems.without_secrets(url))
+
+
+@fs.command()
+@click.argument("url")
+def blocks(url: str) -> None:
+    """Show the blocks of HDFS files: offset, bytes, and the rack and host of each replica."""
+    with _at(url, "locate") as (system, path):
+        if not systems.is_hdfs(system):
+            raise UsageError("Only files on HDFS have blocks.")
+        for item in _files(system, path):
+            _echo(system.unstrip_protocol(item["name"]))
+            for block in hadoop.blocks(system.authority, item["name"]):
+                places = sorted(f"{rack}/{host}" for rack, host in zip(block.racks, block.hosts))
+                _echo(f"{block.offset:>12}", f"{block.size:>10}", " ".join(places) or "no replica")

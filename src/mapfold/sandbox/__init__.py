@@ -1,0 +1,1 @@
+"""Real Apache Hadoop on this machine, for trying and testing jobs."""

@@ -1,0 +1,318 @@
+"""Spark, YARN, HDFS and S3, against real daemons. `-m cluster` runs these, and `-m admin` the slow ones."""
+
+import json
+import os
+import re
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+import textwrap
+
+import psutil
+import pytest
+import servers
+from conftest import ROOT
+from distributed import Client
+from servers import command, until
+
+import mapfold as mf
+
+EXAMPLES = sorted((ROOT / "examples").glob("*.py"))
+cluster, admin = pytest.mark.cluster, pytest.mark.admin
+
+
+@pytest.fixture(scope="module")
+def hadoop(tmp_path_factory):
+    with servers.hadoop(folder := tmp_path_factory.mktemp("sandbox")):
+        command("fs", "put", ROOT / "examples/data", "hdfs:///examples/data")
+        yield folder
+
+
+@pytest.fixture
+def on_spark(python, save):
+    """Runs a script with a session of its own as `spark`, as one process can have only one JVM."""
+
+    def run(master, source):
+        start = f"""
+            import json, os, subprocess, sys, time, mapfold as mf
+            from pyspark.sql import SparkSession
+            os.environ["PYSPARK_PYTHON"] = sys.executable
+            options = {{"spark.executor.instances": 3, "spark.executor.memory": "1g", "spark.ui.enabled": False}}
+            options |= {{"spark.driver.host": "127.0.0.1", "spark.scheduler.minRegisteredResourcesRatio": 1}}
+            spark = SparkSession.builder.master({master!r}).config(map=options).getOrCreate()
+        """
+        return python(save(textwrap.dedent(start) + textwrap.dedent(source), "driver.py"), timeout=400).stdout
+
+    return run
+
+
+def inputs_of(example):
+    return [
+        word
+        for word in shlex.split(re.search("^mapfold run (.*)", example.read_text(), re.M)[1])
+        if "/data/" in word
+    ]
+
+
+def written(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def run_examples(root, output, **settings):
+    for example in EXAMPLES:
+        job = runpy.run_path(str(example))["job"](*(f"{root}/{path}" for path in inputs_of(example)))
+        job.write(f"{output}/{example.stem}", **settings)
+
+
+@pytest.fixture(scope="module")
+def expected(tmp_path_factory):
+    run_examples(ROOT, folder := tmp_path_factory.mktemp("expected"), on="local")
+    return written(folder)
+
+
+def examples_script(root, output):
+    return f"""
+        sys.path.append({str(ROOT / "tests")!r})
+        from test_hadoop import run_examples
+        run_examples({str(root)!r}, {str(output)!r}, on=spark)
+    """
+
+
+@cluster
+def test_examples_on_dask(expected, tmp_path):
+    with Client(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as client:
+        run_examples(ROOT, tmp_path, on=client)
+    assert written(tmp_path) == expected
+
+
+@cluster
+def test_examples_on_spark_standalone(expected, on_spark, mapfold, script, tmp_path):
+    with servers.spark_standalone(tmp_path) as master:
+        on_spark(master, examples_script(ROOT, tmp_path / "out"))
+        assert written(tmp_path / "out") == expected
+        other = next(
+            filter(
+                None, (shutil.which(f"python3.{n}") for n in range(10, 15) if n != sys.version_info.minor)
+            ),
+            "none",
+        )
+        job = script("def job(): return mf.from_iterable([1])")
+        assert (
+            "machines need Python"
+            in mapfold("run", job, "--on", master, env=os.environ | {"PYSPARK_PYTHON": other}, code=2).stderr
+        )
+
+
+@cluster
+def test_examples_on_yarn_and_locality(hadoop, expected, on_spark, save, tmp_path):
+    lines = save("".join(f"{number:099}\n" for number in range(30_000)))
+    command(
+        "sandbox",
+        "hdfs",
+        "dfs",
+        "-Ddfs.replication=1",
+        "-Ddfs.blocksize=102400",
+        "-put",
+        lines,
+        "/spread.txt",
+    )
+    report = on_spark("yarn", examples_script("hdfs://", "hdfs:///yarn") + """
+        print(mf.read_text("hdfs:///spread.txt").map(int).write("hdfs:///numbers.txt", on=spark).to_json())
+    """)  # fmt: skip
+    command("fs", "get", "hdfs:///yarn", tmp_path / "out")
+    assert written(tmp_path / "out") == expected
+    tasks = json.loads(report)["steps"][0]["tasks"]
+    holders = re.findall(r"/rack-\d/(\S+)", command("fs", "blocks", "hdfs:///spread.txt"))
+    assert [task["near"] for task in tasks] == [
+        task["host"] == holder for task, holder in zip(tasks, holders, strict=True)
+    ]
+    assert sum(task["near"] for task in tasks) >= 0.9 * len(tasks)
+    assert command("fs", "cat", "hdfs:///numbers.txt").split() == list(map(str, range(30_000)))
+    assert ".mapfold/job" not in command("fs", "ls", "hdfs:///user/*/.mapfold")
+
+
+def replicas(url):
+    return {line.count("/rack-") for line in command("fs", "blocks", url).splitlines()[1:]}
+
+
+def sockets(folder):
+    daemons = (psutil.Process(int(path.read_text())) for path in folder.glob("*/pid"))
+    processes = [each for daemon in daemons for each in (daemon, *daemon.children(recursive=True))]
+    return [item.laddr.ip for each in processes for item in each.net_connections() if item.status == "LISTEN"]
+
+
+@cluster
+def test_a_job_survives_losing_a_datanode_and_a_nodemanager(hadoop, script, save, tmp_path):
+    save("class Tens:\n    def of(self, n): return n % 10\n", "sibling.py")
+    job = script(f"""
+        import os, time, sibling
+        def pair(line):
+            if line.endswith("000"):
+                open({str(tmp_path)!r} + "/on-" + os.environ["NM_HOST"], "w").close()
+                time.sleep(0.5)
+            mf.count("lines")
+            return sibling.Tens().of(int(line)), 1
+        def job(path): return mf.read_text(path).map(pair).reduce_by_key(mf.Sum())
+    """)
+    command("fs", "put", save("".join(f"{n:05}\n" for n in range(40_000))), "hdfs:///lines.txt")
+    words = ["run", job, "hdfs:///lines.txt", "--on", "yarn", "--workers", "3", "--split-size", "12KB"]
+    run = subprocess.Popen(
+        [sys.executable, "-m", "mapfold", *words], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    )
+    until(lambda: list(tmp_path.glob("on-*")) or run.poll(), 200)
+    assert all(address.removeprefix("::ffff:").startswith("127.") for address in sockets(hadoop))
+    manager = f"nodemanager-{int(next(tmp_path.glob('on-*')).name[-1]) - 1}"
+    for node in (manager, "datanode-2"):
+        command("sandbox", "stop", node)
+    assert run.poll() is None
+    output, errors = run.communicate(timeout=400)
+    assert output == "".join(f"{n}\t4000\n" for n in range(10)) and "lines 40,000" in errors, errors
+    command("sandbox", "start", "datanode-4")
+    until(
+        lambda: (
+            "127.0.0.3" not in command("fs", "blocks", "hdfs:///lines.txt")
+            and replicas("hdfs:///lines.txt") == {3}
+        )
+    )
+    for node in (manager, "datanode-2"):
+        command("sandbox", "start", node)
+
+
+@cluster
+def test_failover(hadoop, expected, tmp_path):
+    words = mf.read_text("hdfs:///examples/data/phrases.txt")
+    before = words.collect()
+    command("sandbox", "stop", "namenode-1")
+    command("sandbox", "hdfs", "haadmin", "-failover", "namenode-1", "namenode-2")
+    assert words.collect() == before
+    run_examples("hdfs://", "hdfs:///after", on="local", work_dir="hdfs:///work")
+    command("fs", "get", "hdfs:///after", tmp_path / "out")
+    assert written(tmp_path / "out") == expected
+    command("sandbox", "start", "namenode-1")
+    assert re.findall(r"namenode-\d +(\w+)", command("sandbox", "status")) == ["standby", "active"]
+    command("sandbox", "hdfs", "haadmin", "-failover", "namenode-2", "namenode-1")
+
+
+def check_storage(root, tmp_path, python):
+    """What every remote file system must do. It runs in a new process, which reads the variables afresh."""
+    source = f"""if True:
+        import os, pytest, mapfold as mf
+        root, rows = {root!r}, [{{"n": n, "by": "a?#b" if n % 2 else "é"}} for n in range(3000)]
+        data, shared = mf.from_iterable(rows), {{"work_dir": root + "/work", "on": "local"}}
+        for settings in ({{}}, shared):
+            for name, more in (("a.parquet", {{}}), ("b", {{"format": "parquet", "partition_by": "by"}}), ("c", {{"format": "parquet", "partitions": 3}})):
+                data.write(f"{{root}}/{{name}}", overwrite=True, **more, **settings)
+                assert mf.read_parquet(f"{{root}}/{{name}}").sort(key=lambda row: row["n"]).collect(**settings) == rows
+        data.limit(1).write(root + "/c", format="jsonl", overwrite=True)
+        assert mf.read_jsonl(root + "/c").collect() == rows[:1]
+        with pytest.raises(mf.OutputError, match="already exists"): data.write(root + "/c")
+        with pytest.raises(mf.OutputError, match="an input"): mf.read_text(root + "/c").write(root + "/c", overwrite=True)
+        with pytest.raises(mf.OutputError, match="not a job's output"): data.write(root, overwrite=True)
+        job = mf.from_splits([[1], [2], [3]]).map(lambda n: 1 / (n < 3 or os.path.exists("mended")))
+        with pytest.raises(mf.TaskError, match="resume"): job.write(root + "/c", overwrite=True, **shared)
+        assert mf.read_jsonl(root + "/c").collect() == rows[:1]
+        open("mended", "w").close()
+        report = job.write(root + "/c", overwrite=True, resume=True, **shared)
+        assert [task.reused for task in report.steps[0].tasks] == [True, True, False]
+        assert mf.read_text(root + "/c").collect() == ["1.0"] * 3
+        with pytest.raises(mf.InputError, match="No such file"): mf.read_text(root + "/none").collect()
+    """
+    python("-c", source)
+    command("fs", "get", root, tmp_path / "all")
+    assert {path.name for path in (tmp_path / "all").iterdir()} == {"a.parquet", "b", "c"}
+    assert command("fs", "du", root + "/c").split()[0] == "12"
+    command("fs", "rm", "-r", root + "/c")
+    assert "/c/" not in command("fs", "ls", root)
+
+
+@cluster
+def test_hdfs(hadoop, tmp_path, python, mapfold, script):
+    check_storage("hdfs:///storage", tmp_path, python)
+    job, stranger = (
+        script("def job(): return mf.from_iterable([1])"),
+        os.environ | {"HADOOP_USER_NAME": "stranger"},
+    )
+    assert "Permission denied" in mapfold("run", job, "-o", "hdfs:///theirs", env=stranger, code=1).stderr
+
+
+@cluster
+def test_s3(expected, tmp_path, tmp_path_factory, python, mapfold):
+    with servers.s3(tmp_path_factory.mktemp("s3")):
+        command("fs", "mkdir", "s3://bucket")
+        check_storage("s3://bucket/storage", tmp_path, python)
+        command("fs", "put", ROOT / "examples/data", "s3://bucket/data")
+        words = [
+            "run",
+            ROOT / "examples/wordcount.py",
+            "s3://bucket/data/*s.txt",
+            "-o",
+            "s3://bucket/out/wordcount",
+        ]
+        mapfold(*words, "--on", "local[2]", "--work-dir", "s3://bucket/work")
+        command("fs", "get", "s3://bucket/out", tmp_path / "out")
+        assert written(tmp_path / "out") == {
+            path: data for path, data in expected.items() if path.parts[0] == "wordcount"
+        }
+        errors = mapfold(*words, env=os.environ | {"AWS_SECRET_ACCESS_KEY": "wrong-secret"}, code=1).stderr
+        assert "Permission denied" in errors and "secret" not in errors
+
+
+@cluster
+def test_a_shipped_environment_and_named_files(hadoop, mapfold, script, save, tmp_path):
+    (python := tmp_path / "env/bin/python").parent.mkdir(parents=True)
+    python.write_text(f'#!/bin/sh\nSHIPPED=yes exec {shlex.quote(sys.executable)} "$@"\n')
+    python.chmod(0o755)
+    shutil.make_archive(str(tmp_path / "env"), "gztar", tmp_path / "env")
+    save("hello", "jobs/side.txt")
+    source = """
+        import os, sys
+        def look(n):
+            return os.environ["SHIPPED"], open(os.path.join(sys.path[0], "side.txt")).read()
+        def job(): return mf.from_iterable([1]).map(look)
+    """
+    done = mapfold(
+        "run",
+        script(source, "jobs/job.py"),
+        "--on",
+        "yarn",
+        "--workers",
+        1,
+        "--environment",
+        "env.tar.gz",
+        timeout=300,
+    )
+    assert done.stdout == "yes\thello\n" and "placement" in done.stderr
+
+
+@cluster
+def test_the_guide(hadoop, tmp_path, monkeypatch):
+    from test_docs import run_page
+
+    run_page(ROOT / "docs/clusters.md", tmp_path, monkeypatch)
+
+
+@admin
+def test_safe_mode_decommissioning_the_balancer_and_a_restart(hadoop, save):
+    def hdfs(*words):
+        return command("sandbox", "hdfs", *words)
+
+    command("fs", "put", save("a\n"), "hdfs:///admin.txt")
+    hdfs("dfsadmin", "-safemode", "enter")
+    with pytest.raises(mf.OutputError, match="safe mode"):
+        mf.read_text("hdfs:///admin.txt").write("hdfs:///refused")
+    hdfs("dfsadmin", "-safemode", "leave")
+    command("sandbox", "start", "datanode-4")
+    (hadoop / "excluded").write_text(re.search(r"datanode-1 .* (\S+)", command("sandbox", "status"))[1])
+    hdfs("dfsadmin", "-refreshNodes")
+    until(lambda: "Decommissioned" in hdfs("dfsadmin", "-report"))
+    (hadoop / "excluded").write_text("")
+    hdfs("dfsadmin", "-refreshNodes")
+    assert "balanced" in hdfs("balancer")
+    command("sandbox", "down")
+    assert set(re.findall(r"^\S+ +(\w+)", command("sandbox", "status"), re.M)) == {"stopped"}
+    command("sandbox", "up")
+    assert command("fs", "cat", "hdfs:///admin.txt") == "a\n"
