@@ -1,6 +1,7 @@
 """The Spark and Dask executors, against real clusters on loopback."""
 
 import os
+import pickle
 import re
 import time
 
@@ -11,6 +12,7 @@ from distributed import Client
 
 import mapfold as mf
 from mapfold.driver import placement
+from mapfold.executors import cluster
 from mapfold.executors.dask import Dask
 from mapfold.tasks.checking import MergeCheck
 
@@ -98,3 +100,8 @@ def test_files_on_this_machine(mapfold, save, tmp_path):
     assert "Pass -r" in mapfold("fs", "rm", "copy", code=2).stderr
     mapfold("fs", "rm", "-r", "copy")
     assert not (tmp_path / "copy").exists()
+
+
+def test_a_machine_with_another_python_is_refused():
+    around = cluster.Surroundings("Python 3.0 with mapfold 0", "run", "folder", "directory", {})
+    assert "the driver has Python 3.0" in str(pickle.loads(cluster.serve(b"", around)))

@@ -62,7 +62,10 @@ def written(folder):
 
 def run_examples(root, output, **settings):
     for example in EXAMPLES:
-        job = runpy.run_path(str(example))["job"](*(f"{root}/{path}" for path in inputs_of(example)))
+        options = {"rounds": 2} if example.stem == "pagerank" else {}
+        job = runpy.run_path(str(example))["job"](
+            *(f"{root}/{path}" for path in inputs_of(example)), **options
+        )
         job.write(f"{output}/{example.stem}", **settings)
 
 
@@ -94,16 +97,12 @@ def test_examples_on_spark_standalone(expected, on_spark, mapfold, script, tmp_p
     with servers.spark_standalone(tmp_path) as master:
         on_spark(master, examples_script(ROOT, tmp_path / "out"))
         assert written(tmp_path / "out") == expected
-        other = next(
-            filter(
-                None, (shutil.which(f"python3.{n}") for n in range(10, 15) if n != sys.version_info.minor)
-            ),
-            "none",
-        )
         job = script("def job(): return mf.from_iterable([1])")
         assert (
             "machines need Python"
-            in mapfold("run", job, "--on", master, env=os.environ | {"PYSPARK_PYTHON": other}, code=2).stderr
+            in mapfold(
+                "run", job, "--on", master, env=os.environ | {"PYSPARK_PYTHON": "/none/python"}, code=2
+            ).stderr
         )
 
 
@@ -204,13 +203,14 @@ def check_storage(root, tmp_path, python):
         root, rows = {root!r}, [{{"n": n, "by": "a?#b" if n % 2 else "é"}} for n in range(3000)]
         data, shared = mf.from_iterable(rows), {{"work_dir": root + "/work", "on": "local"}}
         for settings in ({{}}, shared):
-            for name, more in (("a.parquet", {{}}), ("b", {{"format": "parquet", "partition_by": "by"}}), ("c", {{"format": "parquet", "partitions": 3}})):
-                data.write(f"{{root}}/{{name}}", overwrite=True, **more, **settings)
+            for name, more in (("a.parquet", {{}}), ("b", {{"partition_by": "by"}}), ("c", {{"partitions": 3}})):
+                data.write(f"{{root}}/{{name}}", format="parquet", overwrite=True, **more, **settings)
                 assert mf.read_parquet(f"{{root}}/{{name}}").sort(key=lambda row: row["n"]).collect(**settings) == rows
         data.limit(1).write(root + "/c", format="jsonl", overwrite=True)
         assert mf.read_jsonl(root + "/c").collect() == rows[:1]
         with pytest.raises(mf.OutputError, match="already exists"): data.write(root + "/c")
-        with pytest.raises(mf.OutputError, match="an input"): mf.read_text(root + "/c").write(root + "/c", overwrite=True)
+        with pytest.raises(mf.OutputError, match="an input"):
+            mf.read_text(root + "/c").write(root + "/c", overwrite=True)
         with pytest.raises(mf.OutputError, match="not a job's output"): data.write(root, overwrite=True)
         job = mf.from_splits([[1], [2], [3]]).map(lambda n: 1 / (n < 3 or os.path.exists("mended")))
         with pytest.raises(mf.TaskError, match="resume"): job.write(root + "/c", overwrite=True, **shared)

@@ -15,9 +15,10 @@ settings = {
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
 }
-context = SparkContext(
-    "local[*]", "benchmark", pyFiles=[f.__file__], conf=SparkConf().setAll(settings.items())
+context = SparkContext.getOrCreate(
+    SparkConf().setMaster("local[*]").setAppName("benchmark").setAll(settings.items())
 )
+context.addPyFile(f.__file__)
 
 
 def save(pairs, output):
@@ -65,5 +66,6 @@ def join_large(left, right, output):
     joined.map(f.joined_line).saveAsTextFile(output)
 
 
-f.main(globals())
-context.stop()
+if __name__ == "__main__":
+    f.main(globals())
+    context.stop()

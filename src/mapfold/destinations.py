@@ -136,10 +136,7 @@ class _Remote(Destination):
         self._folder = f"{self._url.rpartition('/')[0]}/{STAGING}{os.path.basename(work.path)}"
         work.link(self._folder)
         try:
-            with systems.opened(
-                os.path.join(self._folder, "probe"), "wb"
-            ):  # so that a refusal comes before the work
-                pass
+            systems.put(os.path.join(self._folder, "probe"))  # so that a refusal comes before the work
             yield work.shared, self._folder if is_url(work.shared) else work.shared
         finally:
             systems.remove(self._folder)
@@ -171,7 +168,7 @@ class _Hdfs(_Remote):
 
         _each(bring, files)
         for name, data in marks.items():
-            system.pipe_file(os.path.join(staged, name), data)
+            systems.put(os.path.join(url, name), data)
         check()
         if not (marks and self.kind() and (overwrite or not system.ls(self._path))):
             system.rename(staged, self._path, overwrite)

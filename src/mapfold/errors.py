@@ -110,8 +110,12 @@ def working(folder: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        advice = "Free some space there, or name another work_dir."
-        raise Error(f"Cannot write in the work_dir {folder}: {error.strerror or error}. {advice}") from error
+        advice = "Free some space there, or name another work_dir." * (
+            error.errno in (errno.ENOSPC, errno.EDQUOT)
+        )
+        raise Error(
+            f"Cannot write in the work_dir {folder}: {error.strerror or error}. {advice}".strip()
+        ) from error
 
 
 _brief = reprlib.Repr()

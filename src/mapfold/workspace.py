@@ -107,8 +107,8 @@ class WorkFolder:
                 if systems.is_hdfs(system):
                     system.makedirs(os.path.dirname(path))
                     system.makedirs(path, mode=0o700)
-                with systems.opened(os.path.join(self.shared, MARK), "wb"):
-                    self.link(self.shared, "shared")
+                self.link(self.shared, "shared")
+                systems.put(os.path.join(self.shared, MARK))
         except OSError as error:
             shown = systems.without_secrets(os.path.dirname(self.shared))
             raise UsageError(f"Cannot use {shown} as the work_dir: {error.strerror}. Name another.") from None

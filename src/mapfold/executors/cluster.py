@@ -20,6 +20,7 @@ from mapfold.remote import hadoop, systems
 from mapfold.tasks.task import Outcome, Task
 from mapfold.version import __version__
 
+_UNFIT = "PYTHON_VERSION_MISMATCH|No module named|Cannot run program|Error from python worker"
 _SHARE = "The work_dir, the inputs and the output must be on storage that all machines share."
 
 
@@ -101,13 +102,15 @@ class Cluster(Executor):
         settle(future, result)
 
     def _failure(self, error: Exception) -> Exception:
-        causes = [
-            line.strip() for line in str(error).splitlines() if re.search("Error|Exception|Failure", line)
+        lines = [
+            line.strip()
+            for line in f"{type(error).__name__}: {error}".splitlines()
+            if not line.startswith("\tat ")
         ]
-        cause = systems.without_secrets((causes or [repr(error)])[-1])[:400]
-        if re.search(
-            "PYTHON_VERSION_MISMATCH|ModuleNotFoundError|Cannot run program", cause + type(error).__name__
-        ):
+        unfit = [line for line in lines if re.search(_UNFIT, line)]
+        causes = unfit or [line for line in lines if re.search("Error|Exception|Failure", line)] or lines
+        cause = systems.without_secrets(causes[-1])[-400:]
+        if unfit:
             return UsageError(
                 f"The cluster's machines need {_versions()}. Install it there, or pass `environment`. {cause}"
             )

@@ -47,7 +47,8 @@ def _options(master: str, settings: Settings) -> dict[str, Any]:
 
 def _start(master: str, settings: Settings) -> Any:
     try:
-        import pyspark
+        with warnings.catch_warnings(action="ignore"):  # of pandas, which is not used here
+            import pyspark
     except ImportError:
         raise UsageError(f"on={master!r} needs PySpark. Install mapfold with its extra `spark`.") from None
     if pyspark.SparkContext._active_spark_context:
@@ -65,8 +66,7 @@ def _start(master: str, settings: Settings) -> Any:
         conf = pyspark.SparkConf().set("spark.ui.showConsoleProgress", "false")
         for name, value in _options(master, settings).items():
             conf.setIfMissing(name, str(value))
-        with warnings.catch_warnings(action="ignore"):  # of pandas, which is not used here
-            context = pyspark.SparkContext(master, "mapfold", conf=conf)
+        context = pyspark.SparkContext(master, "mapfold", conf=conf)
     except Exception as error:
         cause = next((line for line in str(error).splitlines() if "Exception" in line), str(error))
         raise Error(

@@ -1,5 +1,6 @@
 """HDFS through hdfs-native, which needs no Java."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,13 @@ from mapfold.remote import hadoop
 from mapfold.settings import parse_size
 
 
+@functools.cache
+def _client(authority: str, configuration: tuple[tuple[str, str], ...]) -> Any:
+    """It is never dropped. fsspec drops its file systems in a forked child, where that would hang."""
+    hadoop.check_reachable("the NameNode", hadoop.namenodes(authority, "rpc"))
+    return hdfs_native.Client(f"hdfs://{authority}", dict(configuration))
+
+
 class Hdfs(fsspec.AbstractFileSystem):  # type: ignore[misc]
     """hdfs-native's own fsspec class hides block sizes, ignores the client's replication, and cuts names at ? and #."""
 
@@ -17,9 +25,8 @@ class Hdfs(fsspec.AbstractFileSystem):  # type: ignore[misc]
 
     def __init__(self, authority: str, configuration: dict[str, str]) -> None:
         super().__init__()
-        hadoop.check_reachable("the NameNode", hadoop.namenodes(authority, "rpc"))
         self.authority, self._configuration = authority, configuration
-        self.client = hdfs_native.Client(f"hdfs://{authority}", configuration)
+        self.client = _client(authority, tuple(configuration.items()))
 
     @classmethod
     def _strip_protocol(cls, path: str) -> str:

@@ -7,6 +7,7 @@ import math
 import os
 import re
 import shutil
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any
@@ -119,7 +120,7 @@ def reader(system: Any, path: str, size: int | None = None) -> Any:
             return system.open(path, "rb")
         return _ReadAhead(
             system.size(path) if size is None else size,
-            lambda start, count: system.cat_file(path, start, start + count),
+            lambda start, count: system.cat_file(path, start=start, end=start + count),
         )
 
 
@@ -140,7 +141,7 @@ def _ranges(url: str) -> tuple[float, Callable[[int, int], bytes]]:
     return (
         system.ranges(path)
         if is_hdfs(system)
-        else (math.inf, lambda start, size: system.cat_file(path, start, start + size))
+        else (math.inf, lambda start, size: system.cat_file(path, start=start, end=start + size))
     )
 
 
@@ -162,9 +163,29 @@ def size_of(path: str) -> int | None:
     return None
 
 
+def make(target: str, write: Callable[[IO[bytes]], object]) -> None:
+    """Write a file. HDFS offers a DataNode for a while after it has died, so there a failure is tried again."""
+    for pause in (0.5, 1, 2, 4, 8, 16, 16, None) if target.startswith("hdfs://") else (None,):
+        try:
+            with opened(target, "wb") as file:
+                write(file)
+            return
+        except OSError as error:
+            if pause is None or error.errno != errno.EIO or re.search("SafeMode|safe mode|Quota", str(error)):
+                raise
+            time.sleep(pause)
+
+
+def put(target: str, data: bytes = b"") -> None:
+    make(target, lambda file: file.write(data))
+
+
 def copy(source: str, target: str) -> None:
-    with opened(source, "rb") as given, opened(target, "wb") as made:
-        shutil.copyfileobj(given, made, 4 * MB)
+    def write(made: IO[bytes]) -> None:
+        with opened(source, "rb") as given:
+            shutil.copyfileobj(given, made, 4 * MB)
+
+    make(target, write)
 
 
 def remove(url: str) -> None:

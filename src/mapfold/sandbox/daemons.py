@@ -162,6 +162,11 @@ class Sandbox:
         if namenodes and all(self.state(Node(name)) in ("standby", "stopped") for name in NAMENODES):
             self._run(self.tool("hdfs", "haadmin", "-transitionToActive", "--forceactive", namenodes[0].name))
         self._await(nodes, ("active", "standby", "running", "excluded"))
+        deadline = time.monotonic() + 15  # a standby cannot take over until it has heard of the blocks
+        while time.monotonic() < deadline and any(
+            self._bean(node.name, "NameNodeInfo")["Safemode"] for node in namenodes
+        ):
+            time.sleep(0.5)
 
     def _await(self, nodes: Sequence[Node], wanted: Sequence[str]) -> None:
         deadline = time.monotonic() + _PATIENCE

@@ -127,6 +127,9 @@ def _for_daemon(node: Node, home: Path, ports: dict[str, int]) -> dict[str, Any]
             "dfs.namenode.safemode.extension": 0,
             "dfs.namenode.fs-limits.min-block-size": 512,
             "dfs.namenode.heartbeat.recheck-interval": 2500,  # a DataNode counts as dead after 15 s
+            "dfs.namenode.stale.datanode.interval": 3000,  # and is given no new blocks after 3 s
+            "dfs.namenode.avoid.write.stale.datanode": "true",
+            "dfs.namenode.avoid.read.stale.datanode": "true",
             "dfs.namenode.redundancy.interval.seconds": 1,
             "dfs.namenode.redundancy.considerLoad": "false",
             "dfs.namenode.replication.work.multiplier.per.iteration": 20,

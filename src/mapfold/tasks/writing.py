@@ -107,12 +107,16 @@ class PartTask(Task):
     def work(self, scratch: BlockFile, outcome: Outcome) -> str:
         path = os.path.join(self.folder, self.name)
         blocks = [block for fragment in self.fragments for block in fragment.blocks]
-        with writing(self.sink.shown), systems.opened(path, "wb") as file:
+
+        def write(file: IO[bytes]) -> None:
             if self.schema is not None:
                 _write_parquet(file, blocks, self.schema, min(scratch.buffer, _ROW_GROUP))
             else:
                 file.write(self.fragments[0].header if blocks else self.sink.compress(b""))
                 append(file, blocks)
+
+        with writing(self.sink.shown):
+            systems.make(path, write)
         return path
 
 
