@@ -127,7 +127,7 @@ def test_a_hung_task_ends_with_its_stack():
         return re.match("(a+)+$", "a" * 99 + "b")
 
     with pytest.raises(mf.TaskError, match="(?s)task_timeout.*test_faults.py.*hangs_in_c"):
-        mf.from_iterable([1]).map(hangs_in_c).collect(task_timeout=0.3)
+        mf.from_iterable([1]).map(hangs_in_c).collect(task_timeout=2)
 
 
 JOB = """

@@ -226,7 +226,7 @@ def check_storage(root, tmp_path, python):
     assert {path.name for path in (tmp_path / "all").iterdir()} == {"a.parquet", "b", "c"}
     assert command("fs", "du", root + "/c").split()[0] == "12"
     command("fs", "rm", "-r", root + "/c")
-    assert "/c/" not in command("fs", "ls", root)
+    assert "part-" not in command("fs", "ls", root + "/*") and "/a.parquet" in command("fs", "ls", root)
 
 
 @cluster

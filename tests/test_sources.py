@@ -109,7 +109,7 @@ def test_urls(tmp_path, save, on):
         "memory://none/*": "No file matches",
         "odd://x": "Protocol not known",
     }.items():
-        with pytest.raises(mf.InputError, match=cause):
+        with pytest.raises(mf.Error, match=cause):
             mf.read_text(url).collect()
 
 

@@ -111,13 +111,8 @@ class Output:
             return None
         assert self._place
         parts = self._parts(fragments) if self._is_folder else {"": list(fragments)}
-        # A file of a task's own is renamed, or on a local disk extended, where that saves writing it again.
-        most = 0 if schema or sink.partition_by else 1 if is_url(sink.folder) else len(fragments)
-        most *= sink.folder.partition(":")[0] == self._parts_folder.partition(":")[0] or not is_url(
-            sink.folder
-        )
         with writing(self.shown):
-            files = {name: _extended(part) for name, part in parts.items() if 0 < len(part) <= most}
+            files = {name: _extended(part) for name, part in parts.items() if self._reuses(sink, part)}
         rest = [name for name in parts if name not in files]
         files.update(zip(rest, join([parts[name] for name in rest], schema, self._parts_folder)))
         marks = (
@@ -133,6 +128,13 @@ class Output:
                     raise OutputError(f"{self.shown} was made by something else while the job ran.") from None
                 raise
         return os.path.join(self.shown, rejects.FILE_NAME) if self._is_folder else None
+
+    def _reuses(self, sink: WriteSink, part: Sequence[Fragment]) -> bool:
+        """Whether the part's first fragment can become its file, which saves writing it again."""
+        if not part or sink.format == "parquet" or sink.partition_by:
+            return False
+        same_system = sink.folder.partition(":")[0] == self._parts_folder.partition(":")[0]
+        return not is_url(sink.folder) or (len(part) == 1 and same_system)
 
     @staticmethod
     def _send(stream: IO[bytes], fragments: Sequence[Fragment], joined: str | None) -> None:

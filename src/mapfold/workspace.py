@@ -61,7 +61,7 @@ def remove(path: str, lock: int | None) -> None:
         with suppress(OSError):
             other = os.readlink(os.path.join(path, name))
             if other.endswith(os.path.basename(path)):
-                systems.remove(other) if is_url(other) else shutil.rmtree(other, ignore_errors=True)
+                (systems.remove if is_url(other) else shutil.rmtree)(other)
     shutil.rmtree(path, ignore_errors=True)
     if lock is not None:
         os.close(lock)
