@@ -1,7 +1,6 @@
 """Retries, stragglers, timeouts, resume and signals, with real processes."""
 
 import errno
-import glob
 import os
 import re
 import signal
@@ -95,7 +94,7 @@ def test_a_lost_run_is_made_again_and_a_cut_key_stays_whole(harm, tries, tmp_pat
         mf.count("seen")
         if n == 999 and tries() == 1:
             time.sleep(0.3)
-            harm(min(glob.glob(f"{tmp_path}/work/*/task-*"), key=os.path.getmtime))
+            harm(min((tmp_path / "work").glob("*/task-*"), key=os.path.getmtime))
         return "hot", n
 
     job = (

@@ -77,6 +77,8 @@ def test_row_groups_are_read_once_and_only_the_columns_used(size, tmp_path):
     assert rows.map(lambda row: row["n"]).collect(split_size=size, on="inline") == list(range(1000))
     with pytest.raises(mf.InputError, match="t.parquet, row 1"):
         rows.collect()
+    with pytest.raises(mf.InputError, match="cannot hold"):
+        rows.map(lambda row: row["late"].year).collect()
     with pytest.raises(mf.TaskError, match="row 701"):
         rows.map(lambda row: 1 / (row["n"] - 700)).collect(split_size=size, on="inline")
 

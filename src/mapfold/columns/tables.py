@@ -1,7 +1,8 @@
 """Other tools' Arrow data as columns of records."""
 
 import datetime as dt
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import pyarrow as pa
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 
 from mapfold.columns import buffers, packing
 from mapfold.columns.buffers import BOOL, BYTES, DATE, DATETIME, FLOAT, INT, NONE, STR
+from mapfold.errors import InputError
 
 _NATIVE = {
     INT: (pa.types.is_integer,),
@@ -32,6 +34,14 @@ _RANGES = {DATE: _DAYS, DATETIME: [_DAYS[0] * 86_400_000_000, (_DAYS[1] + 1) * 8
 def tuple_names(width: int) -> list[str]:
     """A tuple is stored as a struct with these fields, as Spark stores it."""
     return [f"_{number}" for number in range(1, width + 1)]
+
+
+@contextmanager
+def holding(place: Callable[[], str]) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, OverflowError, pa.ArrowException) as error:
+        raise InputError(f"{place()}: Python cannot hold a value: {error}") from None
 
 
 def records_of(batch: pa.RecordBatch) -> pa.Array:

@@ -87,12 +87,8 @@ class Chunk(NamedTuple):
     @property
     def column(self) -> pa.Array:
         if isinstance(self.records, pa.RecordBatch):
-            try:
+            with tables.holding(lambda: f"{self.where(0)} or soon after"):
                 return tables.records_of(self.records)
-            except (ValueError, OverflowError, KeyError, pa.ArrowException) as error:
-                raise InputError(
-                    f"{self.where(0)} or soon after: Python cannot hold a value: {error}"
-                ) from None
         if isinstance(self.records, Lines):
             return self.records.column()
         return packing.pack(self.records) if isinstance(self.records, list) else self.records

@@ -54,7 +54,8 @@ class Col:
     @functools.cached_property
     def array(self) -> pa.Array:
         picked = self._base if self._rows is None else buffers.take(self._base, self._rows)
-        return tables.column_of(picked) if self._foreign else picked
+        with tables.holding(lambda: "An input"):
+            return tables.column_of(picked) if self._foreign else picked
 
     @property
     def kind(self) -> type | None:
