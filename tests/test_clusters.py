@@ -98,6 +98,8 @@ def test_files_on_this_machine(mapfold, save, tmp_path):
         and "--overwrite" in mapfold("fs", "put", "in/x", "copy", code=1).stderr
     )
     assert "Pass -r" in mapfold("fs", "rm", "copy", code=2).stderr
+    save("b\n", "in/y/1.txt")
+    assert "another file's place" in mapfold("fs", "put", "in/*/1.txt", "flat/", code=1).stderr
     mapfold("fs", "rm", "-r", "copy")
     assert not (tmp_path / "copy").exists()
 

@@ -20,13 +20,17 @@ def stop_on_two(record, *_):
     return [record]
 
 
+def yields_until_two(record):
+    yield stop_on_two(record)
+
+
 @pytest.mark.parametrize(
     "job",
     [
         lambda data: data.map(stop_on_two),
         lambda data: data.filter(stop_on_two),
         lambda data: data.flat_map(stop_on_two),
-        lambda data: data.flat_map(lambda n: (yield stop_on_two(n))),
+        lambda data: data.flat_map(yields_until_two),
         lambda data: data.map_splits(lambda records: stop_on_two(2)),
         lambda data: data.sort(key=stop_on_two),
         lambda data: data.map(lambda n: (n, n)).reduce_groups(stop_on_two),

@@ -223,10 +223,11 @@ def check_storage(root, tmp_path, python):
     """
     python("-c", source)
     command("fs", "get", root, tmp_path / "all")
-    assert {path.name for path in (tmp_path / "all").iterdir()} == {"a.parquet", "b", "c"}
-    assert command("fs", "du", root + "/c").split()[0] == "12"
+    assert {path.parts[0] for path in written(tmp_path / "all")} == {"a.parquet", "b", "c"}
+    total, own = (int(command("fs", "du", url).split()[0]) for url in (root, root + "/c"))
     command("fs", "rm", "-r", root + "/c")
-    assert "part-" not in command("fs", "ls", root + "/*") and "/a.parquet" in command("fs", "ls", root)
+    assert own == 12 and int(command("fs", "du", root).split()[0]) == total - own
+    assert "/a.parquet" in command("fs", "ls", root)
 
 
 @cluster
@@ -236,6 +237,12 @@ def test_hdfs(hadoop, tmp_path, python, mapfold, script):
         script("def job(): return mf.from_iterable([1])"),
         os.environ | {"HADOOP_USER_NAME": "stranger"},
     )
+    mapfold("run", job, "-o", "hdfs:/odd//x/../one.txt", "--report", "hdfs:///odd/report.json")
+    assert re.findall(r"/odd/(.*)", command("fs", "ls", "hdfs:///odd")) == ["one.txt", "report.json"]
+    for path, cause in {"hdfs:///a:b": "Invalid path", "hdfs:///odd/one.txt/x": "not a directory"}.items():
+        assert re.fullmatch(
+            f"OutputError: [^\\\\]*{cause}[^\\\\]*", mapfold("run", job, "-o", path, code=1).stderr
+        )
     assert "Permission denied" in mapfold("run", job, "-o", "hdfs:///theirs", env=stranger, code=1).stderr
 
 

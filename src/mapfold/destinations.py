@@ -117,6 +117,8 @@ class _Remote(Destination):
             )
         with systems.plain_errors():
             self._system, self._path = systems.locate(self._url)
+        if systems.is_hdfs(self._system):
+            self._url = self._system.unstrip_protocol(self._path)
 
     def kind(self) -> str | None:
         try:
@@ -136,7 +138,9 @@ class _Remote(Destination):
         self._folder = f"{self._url.rpartition('/')[0]}/{STAGING}{os.path.basename(work.path)}"
         work.link(self._folder)
         try:
-            systems.put(os.path.join(self._folder, "probe"))  # so that a refusal comes before the work
+            systems.put(
+                os.path.join(self._folder, "probe", os.path.basename(self._path))
+            )  # so that a refusal comes before the work
             yield work.shared, self._folder if is_url(work.shared) else work.shared
         finally:
             systems.remove(self._folder)

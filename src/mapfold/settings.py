@@ -81,7 +81,7 @@ def resolve(given: Mapping[str, Any]) -> Settings:
     if report := values.get("report"):
         if not report.endswith(".json"):
             raise UsageError(f"report must name a .json file, not {report!r}.")
-        if not os.path.isdir(os.path.dirname(report) or "."):
+        if not is_url(report) and not os.path.isdir(os.path.dirname(report) or "."):
             raise UsageError(f"The folder for the report {report!r} does not exist.")
     values.setdefault("workers", 1 if values.get("on") == "inline" else cores())
     values.setdefault("memory", _machine_memory() // 2)
@@ -107,7 +107,8 @@ def whole_number(name: str, value: Any, least: int) -> int:
 def as_path(name: str, value: Any) -> str:
     if not isinstance(value, str | os.PathLike) or value == "":
         raise UsageError(f"{name} must be a path, not {value!r}.")
-    return os.path.expanduser(os.fsdecode(value)).removeprefix("file://")
+    path = os.path.expanduser(os.fsdecode(value)).removeprefix("file://")
+    return re.sub("^hdfs:/(?!/)", "hdfs:///", path)
 
 
 def is_url(path: str) -> bool:

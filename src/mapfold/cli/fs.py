@@ -7,7 +7,7 @@ import shutil
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import IO, Any
 
 import click
 
@@ -16,7 +16,7 @@ from mapfold.errors import Error, UsageError
 from mapfold.listing import list_files
 from mapfold.remote import hadoop, systems
 from mapfold.report import size_text
-from mapfold.settings import MB, is_url
+from mapfold.settings import MB, as_path, is_url
 
 
 @click.group()
@@ -28,7 +28,9 @@ def fs() -> None:
 def _at(url: str, verb: str) -> Iterator[tuple[Any, str]]:
     try:
         with systems.plain_errors():
-            yield systems.locate(url if is_url(url) else f"file://{os.path.abspath(url)}")
+            yield systems.locate(
+                url if is_url(url := as_path("A path", url)) else f"file://{os.path.abspath(url)}"
+            )
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -74,51 +76,76 @@ def ls(urls: Sequence[str]) -> None:
 def cat(urls: Sequence[str]) -> None:
     """Print files. For a folder, those that a job would read."""
     with terminal.results_stream(lambda: None) as output:
-        for file in list_files(urls):
+        for file in list_files([as_path("A path", url) for url in urls]):
             with file.raw() as raw:
                 shutil.copyfileobj(raw, output, MB)
 
 
-def _copy(source: str, target: str, overwrite: bool) -> None:
-    """As `cp -r` does. Each file takes its name only when it is whole."""
-    with _at(source, "read") as (ours, path):
-        tops = [(top["name"], _files(ours, top["name"])) for top in _matches(ours, path)]
-    with _at(target, f"copy {source} to") as (theirs, place):
+def _copy(sources: Sequence[str], target: str, overwrite: bool) -> None:
+    """As `cp -r` does. Nothing is copied if two files would have one name, or one would replace another."""
+    copies: dict[str, tuple[Any, dict[str, Any]]] = {}
+    with _at(target, "copy to") as (theirs, place):
+        tops = []
+        for source in sources:
+            with _at(source, "read") as (ours, path):
+                tops += [
+                    (ours, top["name"], ours.find(top["name"], withdirs=True, detail=True))
+                    for top in _matches(ours, path)
+                ]
         into = target.endswith("/") or len(tops) > 1 or theirs.isdir(place)
-        pairs = [
-            (
-                item["name"],
-                place.rstrip("/") + item["name"][len(os.path.dirname(top).rstrip("/") if into else top) :],
-            )
-            for top, items in tops
-            for item in items
-        ]
-        for _, name in pairs:
-            if ".." in name.split("/") or (theirs.exists(name) and not overwrite):
-                raise FileExistsError(
-                    0, f"{name} exists, or lies outside it. Pass --overwrite to replace files"
-                )
-        for old, new in pairs:
-            renames = not theirs.async_impl
-            partial = os.path.join(os.path.dirname(new), f".{uuid.uuid4().hex}.partial") if renames else new
-            if renames:
-                theirs.makedirs(os.path.dirname(new), exist_ok=True)
-            with systems.reader(ours, old) as given, theirs.open(partial, "wb") as made:
-                shutil.copyfileobj(given, made, 4 * MB)
-            if renames:
-                theirs.rename(partial, new, overwrite=True)
+        for ours, top, items in tops:
+            for name, item in sorted(items.items()):
+                new = place.rstrip("/") + name[len(os.path.dirname(top).rstrip("/") if into else top) :]
+                if ".." in new.split("/") or (new in copies and item["type"] != "directory"):
+                    raise Error(
+                        f"{name} would become {new}, which is another file's place. Copy the folder instead."
+                    )
+                if item["type"] != "directory" and not overwrite and theirs.exists(new):
+                    raise Error(f"{new} exists. Pass --overwrite to replace files.")
+                copies[new] = ours, item
+    for done, (new, (ours, item)) in enumerate(copies.items()):
+        with _at(target, f"copy {item['name']} (the {done} before it are copied) to"):
+            if item["type"] != "directory":
+                _copy_file(ours, item["name"], theirs, new)
+            elif not theirs.async_impl:
+                theirs.makedirs(new, exist_ok=True)
+
+
+def _copy_file(ours: Any, old: str, theirs: Any, new: str) -> None:
+    """The file takes its name only when it is whole. An object store sees to that by itself."""
+    partial = new if theirs.async_impl else os.path.join(os.path.dirname(new), f".{uuid.uuid4().hex}.partial")
+    url = theirs.unstrip_protocol(partial)
+
+    def write(made: IO[bytes]) -> None:
+        with systems.reader(ours, old) as given:
+            shutil.copyfileobj(given, made, 4 * MB)
+
+    if partial == new:
+        systems.make(url, write)
+        return
+    try:
+        theirs.makedirs(os.path.dirname(new), exist_ok=True)
+        systems.make(url, write)
+        theirs.rename(partial, new, overwrite=True)
+    except BaseException:
+        systems.remove(url)
+        raise
 
 
 for _name, _text in {
-    "put": "Copy a file or folder to a URL.",
-    "get": "Copy a file or folder from a URL.",
+    "put": "Copy files or folders to a URL.",
+    "get": "Copy files or folders from a URL.",
 }.items():
     _overwrite = click.Option(["--overwrite"], is_flag=True, help="Replace files that exist.")
     fs.add_command(
         click.Command(
             _name,
             callback=_copy,
-            params=[click.Argument(["source"]), click.Argument(["target"]), _overwrite],
+            params=[
+                click.Argument(["sources"], nargs=-1, required=True),
+                click.Argument(["target"]),
+                _overwrite,
+            ],
             help=_text,
         )
     )

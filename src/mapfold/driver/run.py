@@ -13,6 +13,7 @@ import platformdirs
 
 from mapfold import plan, rejects
 from mapfold.context import Conventions
+from mapfold.destinations import destination_for
 from mapfold.driver import placement
 from mapfold.driver.journal import Journal
 from mapfold.driver.scheduler import Scheduler
@@ -22,7 +23,7 @@ from mapfold.errors import Error, Lost, MergeError, OutputError, WrongCut, writi
 from mapfold.fingerprint import digest
 from mapfold.listing import list_files
 from mapfold.pickling import class_definitions, stamp_of
-from mapfold.remote import hadoop
+from mapfold.remote import hadoop, systems
 from mapfold.report import Finding, Report
 from mapfold.settings import Settings, is_yarn
 from mapfold.tasks.joins import MixedKeys
@@ -50,8 +51,8 @@ class Run:
         self.nodes, self.settings, self._progress = nodes, settings, progress
         reads = (node for node in nodes if isinstance(node, plan.Read))
         self.files = {read: list_files(read.paths, read.encoding, settings.work_dir) for read in reads}
-        inputs = (file.path for files in self.files.values() for file in files)
-        if settings.report and os.path.realpath(settings.report) in map(os.path.realpath, inputs):
+        inputs = (file for files in self.files.values() for file in files)
+        if settings.report and any(map(destination_for(settings.report).holds, inputs)):
             raise OutputError(f"The report {settings.report} is an input of the job. Save it somewhere else.")
         on_hdfs = any(file.block for files in self.files.values() for file in files)
         on = placement.named_cluster() if settings.on == "auto" and on_hdfs else settings.on
@@ -110,8 +111,8 @@ class Run:
         self._tell_of_bad_records()
         self.report.seconds = time.perf_counter() - began
         if path := settings.report:
-            with writing(f"the report {path}, though the job ran"), open(path, "w", encoding="utf-8") as file:
-                file.write(self.report.to_json() + "\n")
+            with writing(f"the report {systems.without_secrets(path)}, though the job ran"):
+                systems.put(path, f"{self.report.to_json()}\n".encode())
 
     def persist(self, work: Callable[[], T]) -> T:
         """Do the job's work. To mend a fault it starts over, and the journal gives what was done already."""

@@ -1,6 +1,7 @@
 """HDFS through hdfs-native, which needs no Java."""
 
 import functools
+import posixpath
 from collections.abc import Callable
 from typing import Any
 
@@ -30,9 +31,8 @@ class Hdfs(fsspec.AbstractFileSystem):  # type: ignore[misc]
 
     @classmethod
     def _strip_protocol(cls, path: str) -> str:
-        return "/" + (
-            path.removeprefix("hdfs://").partition("/")[2] if path.startswith("hdfs://") else path
-        ).strip("/")
+        inner = path.removeprefix("hdfs://").partition("/")[2] if path.startswith("hdfs://") else path
+        return posixpath.normpath("/" + inner.lstrip("/"))
 
     def unstrip_protocol(self, name: str) -> str:
         return f"hdfs://{self.authority}{self._strip_protocol(name)}"

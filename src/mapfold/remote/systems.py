@@ -47,6 +47,13 @@ def plain_errors() -> Iterator[None]:
             else type(error)
         )
         code = _CODES.get(kind, errno.EIO)
+        if java := re.match(r'RPCError\("([\w.$]+)", "(.*?)(\\n|"\)|$)', text):
+            text, lasting = (
+                java[2],
+                re.search("InvalidPath|NotDirectory|SafeMode|Quota|AlreadyExists", java[1]),
+            )
+            if lasting:
+                raise OSError(errno.EINVAL, text.rstrip(".")) from None
         raise OSError(
             code, os.strerror(code) if code == errno.ENOENT else f"{os.strerror(code)} ({text})"
         ) from None
@@ -171,7 +178,7 @@ def make(target: str, write: Callable[[IO[bytes]], object]) -> None:
                 write(file)
             return
         except OSError as error:
-            if pause is None or error.errno != errno.EIO or re.search("SafeMode|safe mode|Quota", str(error)):
+            if pause is None or error.errno != errno.EIO or "safe mode" in str(error):
                 raise
             time.sleep(pause)
 
