@@ -69,7 +69,7 @@ def checker():
     def add_up(key, values):
         total = 0
         for value in values:
-            total += value
+            total = total + value  # with +=, it would be replaced by Sum and never checked
         yield key, total
 
     def gather(key, lists):

@@ -284,3 +284,20 @@ def test_threads_give_way_to_workers(late, save, tmp_path):
     assert (tmp_path / "out.txt").read_text() == "a\t30000\n" + "b\t30000\n" * late
     assert report.on == "local" and report.steps[0].lifted != late
     assert {task.attempts for task in report.steps[0].tasks} == {1}
+
+
+def test_what_cannot_be_packed_may_pass_between_functions():
+    job = mf.from_splits([[0, 1]]).map(lambda n: n and (item for item in "a")).map(lambda item: item is None)
+    assert job.collect() == [False, False]
+
+
+def test_a_loop_with_too_many_items_is_left_to_the_interpreter(tmp_path):
+    def equal_pairs(line):
+        for left in line.split():
+            for right in line.split():
+                if left == right:
+                    yield left
+
+    words = list(map(str, range(2100)))
+    found, step = run(mf.from_splits([[" ".join(words)]]).flat_map(equal_pairs), tmp_path)
+    assert found == words and "too many" in step.functions["flat_map equal_pairs"]

@@ -15,6 +15,7 @@ class Error(Exception):
     """The base of every error that mapfold raises."""
 
     nature = ""  # why another attempt may succeed: "passing", "memory", or "code" that may be flaky
+    unlifts = False  # whether the next attempt should lift nothing
 
 
 class InputError(Error):
@@ -74,6 +75,8 @@ def nature_of(error: Error) -> str:
     causes: list[BaseException] = [error]
     while len(causes) < 16 and (cause := causes[-1].__cause__):
         causes.append(cause)
+    if error.unlifts:
+        return "code"
     if any(isinstance(cause, MemoryError) for cause in causes):
         return "memory"
     if any(

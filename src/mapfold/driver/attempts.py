@@ -30,10 +30,6 @@ class _Attempt(NamedTuple):
     began: float
 
 
-class _TimedOut(TaskError):
-    nature = "code"
-
-
 class Slow(NamedTuple):
     """A task that was slow, though not by chance: it has more input, or a second attempt did not win."""
 
@@ -68,9 +64,7 @@ class Batch:
             task = dataclasses.replace(
                 task, setup=task.setup._replace(buffer=max(KB, task.setup.buffer >> 2 * shrink))
             )
-        if any(
-            isinstance(error, _TimedOut) for error in self._failures[number]
-        ):  # so that the stack is the user's
+        if any(getattr(error, "unlifts", False) for error in self._failures[number]):
             task = dataclasses.replace(task, setup=task.setup._replace(lift=False))
         return _Attempt(
             number, dataclasses.replace(task, name=f"{task.name}.{self._attempts[number]}"), time.monotonic()
@@ -169,7 +163,7 @@ class Batch:
         if not isinstance(answer, Error):
             hint = " It may have run out of memory: lower `memory` or `workers`." * _for_memory(answer)
             answer = TaskError(f"A task was tried {ATTEMPTS} times, and its last worker {answer}.{hint}")
-        self.ended[number] = TaskError(str(answer)) if isinstance(answer, _TimedOut) else answer
+        self.ended[number] = answer
         self.waiting = deque(other for other in self.waiting if other < number)
 
 
@@ -194,6 +188,8 @@ def _timed_out(attempt: _Attempt) -> Error | None:
     own = [
         frame for frame in within if not re.search(r"/mapfold/(tasks|lift|aggregates|checks)/", frame)
     ] or frames
-    return _TimedOut(
+    error = TaskError(
         "\n".join([f"A task ran for longer than task_timeout, {timeout:g} s. Its stack:", *own[-12:]])
     )
+    error.nature, error.unlifts = "code", True  # so that the next stack is the user's
+    return error

@@ -118,10 +118,8 @@ class Scheduler:
                 done()
         waiting = (index for index in batch.waiting if index not in batch.ended)
         batch.waiting = deque(sorted(waiting, key=lambda index: -tasks[index].size * heaviest_first))
-        if (
-            is_cluster(self._settings.on) and batch.waiting and not self._executor
-        ):  # late, after all that may refuse the job
-            self._executor = self._connect(self._settings.on)
+        if is_cluster(self._settings.on) and batch.waiting and not self._executor:
+            self._executor = self._connect(self._settings.on)  # late, after all that may refuse the job
         self._in_threads(batch)
         try:
             for index in range(len(tasks)):

@@ -11,6 +11,12 @@ from mapfold.columns.buffers import Vector
 from mapfold.lift import operations
 from mapfold.lift.values import FAILED, Const, Unliftable, Value, merge, numbers_of, parts_of
 
+_MOST_ROWS = 1 << 22
+
+
+class TooLarge(Exception):
+    """The whole batch is for the interpreter, which streams."""
+
 
 @dataclasses.dataclass
 class Batch:
@@ -60,6 +66,8 @@ class Frame:
 
     def repeated(self, counts: Vector) -> "Frame":
         """Each row so many times, for the items of a list."""
+        if counts.sum() > _MOST_ROWS:
+            raise TooLarge("its loops give too many items to hold at once")
         inner = Frame(
             self.batch,
             int(counts.sum()),

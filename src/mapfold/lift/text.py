@@ -106,7 +106,7 @@ def stripped(side: str) -> Kernel:
 
 
 def _without(text: Col, unwanted: Callable[[str], Any]) -> tuple[Characters, Vector, Vector] | None:
-    """The characters, which bytes belong to wanted ones, and those bytes."""
+    """The characters, which bytes belong to wanted ones, and where those are."""
     found, marks = Characters(text.array), "".join(filter(unwanted, ASCII)).encode()
     if not marks:
         return None
@@ -117,29 +117,27 @@ def _without(text: Col, unwanted: Callable[[str], Any]) -> tuple[Characters, Vec
     for _, run in groupby(enumerate(marks), lambda item: item[1] - item[0]):  # ranges are faster than a table
         neighbours = [byte for _, byte in run]
         kept &= raw - neighbours[0] >= len(neighbours)
-    return found, kept, raw.compress(kept)
+    return found, kept, np.flatnonzero(kept)
 
 
 def tokens(text: Col, separates: Callable[[str], Any] = str.isspace) -> Result:
     """The longest stretches of other characters."""
     if (parts := _without(text, separates)) is None:
         return None
-    found, kept, data = parts
-    edges = np.zeros((2, len(kept) + 1), bool)  # a kept byte comes after, and before
-    edges[0, :-1], edges[1, 1:] = kept, kept
-    firsts, lasts = edges[0] > edges[1], edges[1] > edges[0]
-    firsts[found.offsets], lasts[found.offsets] = edges[:, found.offsets]
-    starts = np.flatnonzero(firsts)
-    words = buffers.from_offsets(STR, buffers.offsets_from(np.flatnonzero(lasts) - starts), data)
-    return Lst.of(starts.searchsorted(found.offsets), Col(words)), False
+    found, kept, places = parts
+    firsts = np.concatenate((kept[:1], kept[1:] > kept[:-1]))
+    rows = found.offsets[found.offsets < len(kept)]
+    firsts[rows] = kept[rows]
+    offsets = np.append(np.flatnonzero(firsts.take(places, mode="clip")), len(places))
+    words = buffers.from_offsets(STR, offsets, found.raw.take(places, mode="clip"))
+    return Lst.of(offsets.searchsorted(places.searchsorted(found.offsets)), Col(words)), False
 
 
 def deleted(text: Col, unwanted: Callable[[str], Any]) -> Result:
     if (parts := _without(text, unwanted)) is None:
         return None
-    found, kept, data = parts
-    offsets = found.offsets - np.flatnonzero(~kept).searchsorted(found.offsets)
-    return Col(buffers.from_offsets(STR, offsets, data)), False
+    found, _, places = parts
+    return Col(buffers.from_offsets(STR, places.searchsorted(found.offsets), found.raw.take(places))), False
 
 
 def split(text: Col, separator: Const, most: Const | None = None) -> Result:

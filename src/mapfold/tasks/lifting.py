@@ -12,7 +12,7 @@ from mapfold.columns import buffers, packing
 from mapfold.errors import Error, NeedsWorker, TaskError, describe
 from mapfold.formats.base import Chunk, Lines
 from mapfold.lift import functions, values
-from mapfold.lift.frames import Batch, Frame
+from mapfold.lift.frames import Batch, Frame, TooLarge
 from mapfold.lift.loops import as_lists
 from mapfold.lift.values import Col, Dct, Json, Seq, Unliftable, Value
 from mapfold.tasks.pipeline import Op, Pipeline, step_of
@@ -74,7 +74,11 @@ class Lifted:
                 self.obstacle = self.obstacle or "it takes a whole split"
                 break
             self._loaded.append((op.kind, op.function.load(), op.trees.load()))
-            frame, value = applied(*self._loaded[-1], frame, value)
+            try:
+                frame, value = applied(*self._loaded[-1], frame, value)
+            except TooLarge as why:
+                frame.fail(why)
+                frame.batch.failed[:] = True
             if 2 * frame.batch.failed.sum() > sample.rows:
                 self.obstacle = self.obstacle or frame.batch.reason[1]
                 break
@@ -94,23 +98,18 @@ class Lifted:
             if not (size := chunk.rows):
                 continue
             frame, value = Frame(batch := Batch(np.zeros(size, bool)), size), _value_of(chunk)
-            for loaded in self._loaded:
-                frame, value = applied(*loaded, frame, value)
             try:
+                for loaded in self._loaded:
+                    frame, value = applied(*loaded, frame, value)
                 records, origins = sound(frame, value)
-            except Unliftable as why:
-                batch.failed[:], batch.reason, records, origins = (
-                    True,
-                    (size, str(why)),
-                    pa.nulls(0),
-                    np.zeros(0, int),
-                )
-            if self._only_kernels and 20 * batch.failed.sum() > size:
+                wasted = 2 * batch.failed.sum() > size or batch.calls > 1.5 * max(size, frame.size)
+                if wasted and size > 10 * TRIAL_ROWS:
+                    self.gave_up = batch.reason[1] or "too many of its operations have no kernel"
+            except (Unliftable, TooLarge) as why:
+                self.gave_up = str(why)
+            if self._only_kernels and (self.gave_up or 20 * batch.failed.sum() > size):
                 raise NeedsWorker
-            if size > 10 * TRIAL_ROWS and (
-                2 * batch.failed.sum() > size or batch.calls > 1.5 * max(size, frame.size)
-            ):
-                self.gave_up = batch.reason[1] or "too many of its operations have no kernel"
+            if self.gave_up:
                 pipeline = Pipeline(chain([chunk], chunks), self.ops, self._buffer)
                 yield from (Chunk(column, _somewhere) for column in pipeline.columns())
                 return

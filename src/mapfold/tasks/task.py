@@ -240,6 +240,7 @@ class RecordTask(Task):
                 "code",
             ):  # kernels take the records in another order
                 deque(chain([]).last.columns(self.sink.takes_pairs), maxlen=0)
+                error.unlifts = not nature_of(error)  # a value between two functions could not be packed
             raise
         outcome.records_in, outcome.records_out = running.records_in(), running.last.records_out
         outcome.obstacles = running.obstacles()
