@@ -14,7 +14,7 @@ from mapfold.driver.sampling import SampledJob
 from mapfold.driver.session import Input, size_of, stored
 from mapfold.errors import show
 from mapfold.report import Finding, HeavyKey, Lifting, Step, size_text
-from mapfold.settings import Settings
+from mapfold.settings import MB, Settings
 from mapfold.tasks.joins import Joining
 from mapfold.tasks.shuffles import Shuffle
 from mapfold.tasks.sinks import HeavyKeys, ShuffleSink, StoreSink
@@ -91,10 +91,14 @@ class _Scale:
 
 
 class _Explainer(SampledJob):
+    sample_size = (
+        20 * MB
+    )  # so that what each batch costs, whatever its size, counts as little as in a real run
+
     def __init__(self, node: plan.Node, settings: Settings) -> None:
         super().__init__(node, settings)
         self._estimates: list[StepEstimate] = []
-        self.work = 0.0
+        self.work, self.interprets = 0.0, False
         self._scales: dict[int, _Scale] = {}  # by the identity of a source
         self._alive: list[Input] = []
 
@@ -118,6 +122,7 @@ class _Explainer(SampledJob):
             return self._scaled(inputs, _Scale(1, 1, len(inputs)))
         tasks = len(node.splits) if isinstance(node, plan.Items) and node.fixed else None
         total = size_of(inputs)
+        self.interprets |= inputs[0].source.interprets
         return self._scaled(
             inputs, _Scale(None, None, tasks or math.ceil(total / splits.split_size(total, self.settings)))
         )
@@ -212,7 +217,7 @@ def explain(node: plan.Node, settings: Settings) -> Explanation:
         job.steps or [last],
         sum(read.format.weight(file) for read, files in job.files.items() for file in files),
     )
-    in_threads = all(step.lifted for step in steps) and all(read.format.in_columns for read in job.files)
+    in_threads = all(step.lifted for step in steps) and not job.interprets
     place, seconds, reason = placement.predict(
         job.work, settings, in_threads and placement.threads_pay(size, settings.workers)
     )

@@ -16,7 +16,7 @@ def named_cluster() -> str | None:
 
 def threads_pay(size: int, workers: int) -> bool:
     """For tasks that are all kernels. With much input or many cores, workers repay their start."""
-    return 2 * MB <= size <= 2048 * MB / workers
+    return 2 * MB <= size <= 1024 * MB / workers
 
 
 def workers_pay(work: float, workers: int, start: float = WORKER_START) -> bool:

@@ -14,7 +14,7 @@ from mapfold.tasks.pipeline import Op
 from mapfold.tasks.sources import Sample
 
 _PLACES = 32
-_BYTES, _SECONDS = 4 * MB, 0.5
+_SECONDS = 0.5
 
 
 class _Silent(Logged):
@@ -26,6 +26,7 @@ class SampledJob(Job):
     """A job in this process, on the first records at places spread over each input. It keeps nothing."""
 
     resumable = False
+    sample_size = 4 * MB
 
     def __init__(self, node: plan.Node, settings: Settings) -> None:
         super().__init__(
@@ -43,7 +44,7 @@ class SampledJob(Job):
         else:
             inputs = super().evaluate(node, parents)
         sources = [item.source for item in inputs[:: max(1, len(inputs) // _PLACES)]]
-        return [Input(Sample(sources, size_of(inputs), _BYTES, _SECONDS))]
+        return [Input(Sample(sources, size_of(inputs), self.sample_size, _SECONDS))]
 
     def cached(self, node: plan.Cache, inputs: list[Input]) -> list[Input]:
         return inputs if node.store.folder is None else super().cached(node, inputs)

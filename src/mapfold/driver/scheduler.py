@@ -33,7 +33,7 @@ class Scheduler:
         self._settings, self._began, self._work = settings, time.perf_counter(), 0.0
         self._executor: Executor | None = None
         if settings.on == "local" or (settings.on == "auto" and settings.task_timeout):
-            self._executor = Local(settings.workers)
+            self._executor = Local(settings)
         self._auto = settings.on == "auto"
 
     def _connect(self, on: Any) -> Executor:
@@ -75,7 +75,7 @@ class Scheduler:
 
     def _start(self) -> None:
         if self._auto and self._executor is None and self._settings.workers > 1:
-            self._executor = Local(self._settings.workers)
+            self._executor = Local(self._settings)
 
     def _reconsider(self, batch: Batch) -> bool:
         """Move to where the waiting tasks will end sooner. False if those under way must end first."""

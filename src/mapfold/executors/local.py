@@ -18,6 +18,7 @@ from typing import Any
 
 from mapfold.executors.base import Executor, WorkerLost, settle
 from mapfold.pickling import module_stamps
+from mapfold.settings import MB, Settings
 from mapfold.tasks.task import Outcome, Task
 
 _START = (
@@ -28,10 +29,14 @@ _START = (
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS")
 
 
-def _surroundings() -> Any:
+# Allocators keep freed memory for speed. Under a small `memory`, that would be as much again.
+_THRIFT = {"MALLOC_MMAP_THRESHOLD_": "1000000", "MIMALLOC_PURGE_DELAY": "0"}
+
+
+def _surroundings(thrifty: bool) -> Any:
     """All that a worker takes from the driver when it starts. If any of it changes, it is stale."""
     streams = [os.fstat(number).st_ino for number in (1, 2)]
-    return os.getpid(), os.getcwd(), list(sys.path), dict(os.environ), module_stamps(), streams
+    return os.getpid(), os.getcwd(), list(sys.path), dict(os.environ), module_stamps(), streams, thrifty
 
 
 class _Worker:
@@ -45,7 +50,7 @@ class _Worker:
             [sys.executable, "-c", _START, *map(str, [*theirs, *sys.path])],
             stdin=subprocess.DEVNULL,
             pass_fds=theirs,
-            env={**dict.fromkeys(_ONE_THREAD, "1"), **os.environ},
+            env={**dict.fromkeys(_ONE_THREAD, "1"), **(_THRIFT if surroundings[-1] else {}), **os.environ},
         )
         for pipe in theirs:
             os.close(pipe)
@@ -87,15 +92,15 @@ os.register_at_fork(after_in_child=_idle.clear)
 
 
 def has_idle_workers() -> bool:
-    return bool(_idle) and _idle[-1].surroundings == _surroundings()
+    return bool(_idle) and _idle[-1].surroundings == _surroundings(_idle[-1].surroundings[-1])
 
 
 class Local(Executor):
     name = "local"
 
-    def __init__(self, slots: int) -> None:
-        self.slots = slots
-        self._surroundings = _surroundings()
+    def __init__(self, settings: Settings) -> None:
+        self.slots = slots = settings.workers
+        self._surroundings = _surroundings(thrifty=MB <= settings.buffer < 32 * MB)
         self._ready: list[_Worker] = []
         self._busy: dict[Future[Outcome], _Worker] = {}
         with _lock:

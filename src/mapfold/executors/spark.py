@@ -133,7 +133,8 @@ class Spark(Cluster):
 
         around = self._around
 
-        def run(_: Any) -> list[bytes]:
+        def run(items: Any) -> list[bytes]:
+            list(items)  # Spark reuses a Python worker only if it has read all its input
             return [serve(request, around, TaskContext.get().attemptNumber())]
 
         try:

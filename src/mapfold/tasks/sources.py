@@ -80,6 +80,10 @@ class Sample(Source):
     budget: int
     seconds: float
 
+    @property
+    def interprets(self) -> bool:
+        return any(source.interprets for source in self.sources)
+
     def chunks(self, needs: Needs, scratch: BlockFile, outcome: Outcome) -> Iterator[Chunk]:
         began, rows, whole = time.monotonic(), 1, True
         marks = []  # the time and the bytes after each source
