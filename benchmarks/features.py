@@ -18,6 +18,10 @@ import with_mapfold as jobs
 import mapfold as mf
 from mapfold.checks.sampling import Checker
 from mapfold.driver import shuffling
+from mapfold.driver.journal import Journal
+from mapfold.driver.run import Run
+from mapfold.driver.session import Session
+from mapfold.tasks import task
 
 
 def write(job, **settings):
@@ -138,6 +142,14 @@ def skew():
     )
 
 
+def faults():
+    print("\nThe share of the time that goes to retries and resume")
+    for name in FIVE:
+        job = jobs.job(name, *sources_of(name))
+        parts = ((Session, "task"), (Journal, "add", "get"), (Run, "_identity"), (task, "module_stamps"))
+        print(f"  {name:28}{sum(share_of_time(job, *part) for part in parts):8.2%}", flush=True)
+
+
 def explain():
     print("\nEstimate over measure: seconds, shuffled bytes, shuffled records")
     for name in FIVE:
@@ -170,7 +182,7 @@ def auto():
         print(f"  {path.stat().st_size / 1e6:25.3f} MB{worst:8.2f}", flush=True)
 
 
-PARTS = [checker, aggregates, sketches, skew, explain, auto]
+PARTS = [checker, aggregates, sketches, skew, faults, explain, auto]
 
 if __name__ == "__main__":
     for part in PARTS:
