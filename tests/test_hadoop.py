@@ -144,58 +144,6 @@ def sockets(folder):
     return [item.laddr.ip for each in processes for item in each.net_connections() if item.status == "LISTEN"]
 
 
-@cluster
-def test_a_job_survives_losing_a_datanode_and_a_nodemanager(hadoop, script, save, tmp_path):
-    save("class Tens:\n    def of(self, n): return n % 10\n", "sibling.py")
-    job = script(f"""
-        import os, time, sibling
-        def pair(line):
-            if line.endswith("000"):
-                open({str(tmp_path)!r} + "/on-" + os.environ["NM_HOST"], "w").close()
-                time.sleep(0.5)
-            mf.count("lines")
-            return sibling.Tens().of(int(line)), 1
-        def job(path): return mf.read_text(path).map(pair).reduce_by_key(mf.Sum())
-    """)
-    command("fs", "put", save("".join(f"{n:05}\n" for n in range(40_000))), "hdfs:///lines.txt")
-    words = ["run", job, "hdfs:///lines.txt", "--on", "yarn", "--workers", "3", "--split-size", "12KB"]
-    run = subprocess.Popen(
-        [sys.executable, "-m", "mapfold", *words], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-    )
-    until(lambda: list(tmp_path.glob("on-*")) or run.poll(), 200)
-    assert all(address.removeprefix("::ffff:").startswith("127.") for address in sockets(hadoop))
-    manager = f"nodemanager-{int(next(tmp_path.glob('on-*')).name[-1]) - 1}"
-    for node in (manager, "datanode-2"):
-        command("sandbox", "stop", node)
-    assert run.poll() is None
-    output, errors = run.communicate(timeout=400)
-    assert output == "".join(f"{n}\t4000\n" for n in range(10)) and "lines 40,000" in errors, errors
-    command("sandbox", "start", "datanode-4")
-    until(
-        lambda: (
-            "127.0.0.3" not in command("fs", "blocks", "hdfs:///lines.txt")
-            and replicas("hdfs:///lines.txt") == {3}
-        )
-    )
-    for node in (manager, "datanode-2"):
-        command("sandbox", "start", node)
-
-
-@cluster
-def test_failover(hadoop, expected, tmp_path):
-    words = mf.read_text("hdfs:///examples/data/phrases.txt")
-    before = words.collect()
-    command("sandbox", "stop", "namenode-1")
-    command("sandbox", "hdfs", "haadmin", "-failover", "namenode-1", "namenode-2")
-    assert words.collect() == before
-    run_examples("hdfs://", "hdfs:///after", on="local", work_dir="hdfs:///work")
-    command("fs", "get", "hdfs:///after", tmp_path / "out")
-    assert written(tmp_path / "out") == expected
-    command("sandbox", "start", "namenode-1")
-    assert re.findall(r"namenode-\d +(\w+)", command("sandbox", "status")) == ["standby", "active"]
-    command("sandbox", "hdfs", "haadmin", "-failover", "namenode-2", "namenode-1")
-
-
 def check_storage(root, tmp_path, python):
     """What every remote file system must do. It runs in a new process, which reads the variables afresh."""
     source = f"""if True:
@@ -300,6 +248,64 @@ def test_the_guide(hadoop, tmp_path, monkeypatch):
     from test_docs import run_page
 
     run_page(ROOT / "docs/clusters.md", tmp_path, monkeypatch)
+
+
+# The tests from here on stop daemons, so they come last.
+
+
+@cluster
+def test_failover(hadoop, expected, tmp_path):
+    words = mf.read_text("hdfs:///examples/data/phrases.txt")
+    before = words.collect()
+    standby = "hdfs://127.0.0.1:" + str(json.loads((hadoop / "ports.json").read_text())["namenode-2.rpc"])
+    command("sandbox", "stop", "namenode-1")
+    until(lambda: "is OFF" in command("sandbox", "hdfs", "dfsadmin", "-fs", standby, "-safemode", "get"))
+    command("sandbox", "hdfs", "haadmin", "-failover", "namenode-1", "namenode-2")
+    assert words.collect() == before
+    run_examples("hdfs://", "hdfs:///after", on="local", work_dir="hdfs:///work")
+    command("fs", "get", "hdfs:///after", tmp_path / "out")
+    assert written(tmp_path / "out") == expected
+    command("sandbox", "start", "namenode-1")
+    assert re.findall(r"namenode-\d +(\w+)", command("sandbox", "status")) == ["standby", "active"]
+
+
+@cluster
+def test_a_job_survives_losing_a_datanode_and_a_nodemanager(hadoop, script, save, tmp_path):
+    save("class Tens:\n    def of(self, n): return n % 10\n", "sibling.py")
+    job = script(f"""
+        import os, time, sibling
+        def pair(line):
+            if line.endswith("000"):
+                open({str(tmp_path)!r} + "/on-" + os.environ["NM_HOST"], "w").close()
+                while not os.path.exists({str(tmp_path)!r} + "/stopped"):
+                    time.sleep(0.1)
+            mf.count("lines")
+            return sibling.Tens().of(int(line)), 1
+        def job(path): return mf.read_text(path).map(pair).reduce_by_key(mf.Sum())
+    """)
+    command("fs", "put", save("".join(f"{n:05}\n" for n in range(40_000))), "hdfs:///lines.txt")
+    words = ["run", job, "hdfs:///lines.txt", "--on", "yarn", "--workers", "3", "--split-size", "12KB"]
+    run = subprocess.Popen(
+        [sys.executable, "-m", "mapfold", *words], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    )
+    until(lambda: list(tmp_path.glob("on-*")) or run.poll(), 200)
+    assert all(address.removeprefix("::ffff:").startswith("127.") for address in sockets(hadoop))
+    manager = f"nodemanager-{int(next(tmp_path.glob('on-*')).name[-1]) - 1}"
+    for node in (manager, "datanode-2"):
+        command("sandbox", "stop", node)
+    assert run.poll() is None
+    (tmp_path / "stopped").touch()
+    output, errors = run.communicate(timeout=400)
+    assert output == "".join(f"{n}\t4000\n" for n in range(10)) and "lines 40,000" in errors, errors
+    command("sandbox", "start", "datanode-4")
+    until(
+        lambda: (
+            "127.0.0.3" not in command("fs", "blocks", "hdfs:///lines.txt")
+            and replicas("hdfs:///lines.txt") == {3}
+        )
+    )
+    for node in (manager, "datanode-2"):
+        command("sandbox", "start", node)
 
 
 @admin

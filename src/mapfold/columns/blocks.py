@@ -106,7 +106,7 @@ class BlockFile:
     def _opened(self) -> IO[bytes]:
         if not is_url(self.path):
             return open(self.path, "wb")
-        file = tempfile.NamedTemporaryFile(dir=os.environ.get("LOCAL_DIRS", "").partition(",")[0] or None)  # noqa: SIM115
+        file = tempfile.NamedTemporaryFile(dir=systems.scratch_folder())  # noqa: SIM115
         _unsent[self.path] = file.name
         return file
 

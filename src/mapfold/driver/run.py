@@ -53,7 +53,8 @@ class Run:
         self.files = {read: list_files(read.paths, read.encoding, settings.work_dir) for read in reads}
         inputs = (file for files in self.files.values() for file in files)
         if settings.report and any(map(destination_for(settings.report).holds, inputs)):
-            raise OutputError(f"The report {settings.report} is an input of the job. Save it somewhere else.")
+            shown = systems.without_secrets(settings.report)
+            raise OutputError(f"The report {shown} is an input of the job. Save it somewhere else.")
         on_hdfs = any(file.block for files in self.files.values() for file in files)
         on = placement.named_cluster() if settings.on == "auto" and on_hdfs else settings.on
         self.work_dir = settings.work_dir or (

@@ -51,7 +51,7 @@ def receive(folder: str, run: str) -> str:
     """Unpack the bundle, once, and import from it. What an earlier run's gave is forgotten."""
     with _lock:
         if run not in _unpacked:
-            local = tempfile.mkdtemp(prefix="mapfold-")
+            local = tempfile.mkdtemp(prefix="mapfold-", dir=systems.scratch_folder())
             atexit.register(shutil.rmtree, local, ignore_errors=True)
             with systems.opened(os.path.join(folder, NAME), "rb") as file, zipfile.ZipFile(file) as archive:
                 archive.extractall(local)

@@ -79,6 +79,11 @@ def locate(url: str) -> tuple[Any, str]:
         raise UsageError(without_secrets(f"Cannot use {url}. {advice}")) from None
 
 
+def scratch_folder() -> str | None:
+    """Under Spark or YARN, a local folder that they clear. They kill Python before it could tidy up."""
+    return (os.environ.get("SPARK_LOCAL_DIRS") or os.environ.get("LOCAL_DIRS", "")).partition(",")[0] or None
+
+
 def is_hdfs(system: Any) -> bool:
     return getattr(system, "protocol", None) == "hdfs"
 
