@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 
 from mapfold.remote.hadoop import get_json
+from mapfold.sandbox import jars
 from mapfold.sandbox.layout import free_ports
 
 
@@ -152,3 +153,18 @@ def s3(folder):
     ):
         until(lambda: socket.create_connection(("127.0.0.1", flags["s3.port"])).close() or True)
         yield
+
+
+def hadoop_streaming(folder):
+    """The command that runs Hadoop Streaming in its local job runner, with its scratch files in `folder`."""
+    jars.fetch("hadoop-streaming", "3.4.2", own := Path(folder, "jars"))
+    classpath = os.pathsep.join([jars.classpath(print), f"{own}/*"])
+    polls = (f"-Dmapreduce.client.{name}.pollinterval=50" for name in ("completion", "progressmonitor"))
+    return [
+        "java",
+        "-cp",
+        classpath,
+        "org.apache.hadoop.streaming.HadoopStreaming",
+        f"-Dhadoop.tmp.dir={folder}",
+        *polls,
+    ]

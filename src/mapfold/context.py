@@ -13,8 +13,21 @@ from typing import Any, Generic, NamedTuple, TypeVar
 T = TypeVar("T")
 
 
+class Place(NamedTuple):
+    """Which task this thread runs. A check has no `number`, and only a map task of a file has a `file`."""
+
+    run: str = ""
+    folder: str = ""
+    attempt: int = 0
+    number: int | None = None
+    file: str = ""
+    start: int = 0
+    length: int = 0
+
+
 class _Thread(threading.local):
     counters: Counter[str] | None = None
+    place = Place()
 
 
 _thread = _Thread()
@@ -49,12 +62,17 @@ def counting() -> Iterator[Counter[str]]:
         _active[:] = [other for other in _active if other is not counters]
 
 
-def enter_job(job: str) -> None:
-    """Forget what an earlier job loaded, as its files may have changed since."""
+def enter(place: Place) -> None:
+    """Begin a task. What an earlier job loaded is forgotten, as its files may have changed since."""
     global _loaded_for
-    if job != _loaded_for:
+    _thread.place = place
+    if place.run != _loaded_for:
         _loaded.clear()
-        _loaded_for = job
+        _loaded_for = place.run
+
+
+def place() -> Place:
+    return _thread.place
 
 
 class PerWorker(Generic[T]):

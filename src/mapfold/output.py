@@ -94,9 +94,12 @@ class Output:
                 folder, self._parts_folder = (
                     stack.enter_context(self._place.staging(work)) if self._place else [work.shared] * 2
                 )
-            yield WriteSink(
-                folder, self.shown, self._format, self._compression, self._naming, self._partition_by
-            )
+            yield self._sink(folder)
+
+    def _sink(self, folder: str) -> WriteSink:
+        return WriteSink(
+            folder, self.shown, self._format, self._compression, self._naming, self._partition_by
+        )
 
     def publish(
         self, sink: WriteSink, fragments: Sequence[Fragment], join: Joiner, bad: Sequence[rejects.Rejected]
@@ -131,7 +134,7 @@ class Output:
 
     def _reuses(self, sink: WriteSink, part: Sequence[Fragment]) -> bool:
         """Whether the part's first fragment can become its file, which saves writing it again."""
-        if not part or sink.format == "parquet" or sink.partition_by:
+        if not part or not part[0].blocks or sink.format == "parquet" or sink.partition_by:
             return False
         same_system = sink.folder.partition(":")[0] == self._parts_folder.partition(":")[0]
         return not is_url(sink.folder) or (len(part) == 1 and same_system)

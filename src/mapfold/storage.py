@@ -20,6 +20,7 @@ _DECOMPRESS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".gz": igzip.open,
     ".bz2": bz2.BZ2File,
     ".xz": lzma.LZMAFile,
+    ".deflate": lambda file: pa.CompressedInputStream(file, "gzip"),  # which reads zlib's framing too
     ".zst": lambda file: pa.CompressedInputStream(file, "zstd"),
 }
 _DAMAGE: Any = (OSError, EOFError, lzma.LZMAError, zlib.error, isal_zlib.error)

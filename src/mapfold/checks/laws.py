@@ -89,8 +89,8 @@ def _excused(subject: Subject, key: Any, trial: Trial, expected: Any, found: Any
     ]
     if not compare.differ(expected, found, nudged, sum(compare.magnitudes((values, earlier)))):
         return True
-    return compare.is_rearranged(expected, found) and compare.is_rearranged(
-        expected, _plain(subject, key, values * 2, earlier)
+    return compare.is_rearranged(expected, found) and (
+        subject.one_pass or compare.is_rearranged(expected, _plain(subject, key, values * 2, earlier))
     )
 
 
@@ -111,6 +111,8 @@ def _trials(
         yield Trial((values,), "once", earlier)
         yield Trial((values[:1], values[1:]), "left", earlier)
         return
+    if subject.one_pass:
+        yield from (Trial((values[:cut], values[cut:])) for cut in (len(values) // 7, len(values) * 4 // 7))
     yield Trial((values[:2], values[2:3]))
     yield Trial((values[:1], values[1:]))
     yield Trial((values[:-2], values[-2:]))
@@ -133,6 +135,8 @@ def _smaller(trial: Trial) -> Iterator[Trial]:
     for at, part in enumerate(parts):
         if len(parts) > 1:
             yield trial._replace(parts=(*parts[:at], *parts[at + 1 :]))
+        for half in (part[: len(part) // 2], part[len(part) // 2 :]) if len(part) > 8 else ():
+            yield trial._replace(parts=(*parts[:at], half, *parts[at + 1 :]))
         for index in range(len(part) if len(part) > 1 else 0):
             yield trial._replace(parts=(*parts[:at], [*part[:index], *part[index + 1 :]], *parts[at + 1 :]))
 

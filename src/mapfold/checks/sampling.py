@@ -85,7 +85,7 @@ class Checker:
         if len(self.kept) < 16:
             self.kept += [(key, sample) for _, key, sample in self._samples if sample.nbytes < _LARGEST // 8]
         self._spent += time.monotonic() - began
-        for _, key, sample in self._samples:
+        for _, key, sample in () if self._probes[0].subject.one_pass else self._samples:
             self.check(key, sample)
 
     def check_states(self, combined: Groups) -> None:
@@ -103,13 +103,13 @@ class Checker:
             return
         for subject, value_path, state_path in self._probes:
             earlier = [] if states is None else packing.unpack(_at(states, state_path))
-            sample = packing.unpack(_at(values, value_path))
+            sample = subject.values_of(_at(values, value_path))
             partials = [earlier] if earlier and isinstance(subject, Combiner) else earlier
             example = laws.refute(
                 subject, packing.value_at(key, 0), sample, partials, self._batches, began + left
             )
             if example:
-                raise Refuted(findings.finding(example), subject.droppable)
+                raise Refuted(findings.finding(example), subject.can_drop(sample))
         self._checked = True
         self._spent += time.monotonic() - began
 
@@ -119,10 +119,21 @@ class Checker:
         for key, values in kept:
             by_key.setdefault(key_encoding.encode(packing.value_at(key, 0)), (key, []))[1].append(values)
         rng = np.random.default_rng(0)
-        for key, samples in [item for item in by_key.values() if len(item[1]) > 1][:8]:
+        one_pass, picked = self._probes[0].subject.one_pass, []
+        for key, samples in [item for item in by_key.values() if one_pass or len(item[1]) > 1][:8]:
             values = packing.concat(samples)
             rows = _spread(np.arange(len(values)), [0, len(values) - 1, *_odd_rows(values)], rng)
-            self.check(key, buffers.take(values, rows))
+            picked.append((key, buffers.take(values, rows)))
+        for key, values in [(pa.nulls(1), _interleaved(picked[:5]))] if one_pass else picked:
+            self.check(key, values)
+
+
+def _interleaved(samples: Sequence[tuple[pa.Array, pa.Array]]) -> pa.Array:
+    """The keys' pairs in turn, so that any cut parts them all. Few values are repeated."""
+    pairs = (
+        packing.tuples(key, values[turn % len(values) :][:1]) for turn in range(7) for key, values in samples
+    )
+    return packing.concat(list(pairs))
 
 
 def _spread(rows: Vector, wanted: list[Any], rng: np.random.Generator) -> Vector:

@@ -6,9 +6,11 @@ import pickle
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import pyarrow as pa
+
 from mapfold import keys
 from mapfold.aggregates.base import Aggregate
-from mapfold.columns.packing import IMMUTABLE
+from mapfold.columns.packing import IMMUTABLE, unpack
 from mapfold.errors import show
 from mapfold.pickling import dumps
 
@@ -23,8 +25,15 @@ class Subject(abc.ABC):
     """A merge to test. A partial is what it makes of a stretch of one key's values."""
 
     title: str
-    droppable = True  # whether the job has an answer without it
     has_start = False
+    one_pass = False  # then its values are whole pairs, and it is tried once, after the map phase
+
+    def values_of(self, column: pa.Array) -> list[Any]:
+        return unpack(column)
+
+    def can_drop(self, values: Sequence[Any]) -> bool:
+        """Whether the job has an answer without it."""
+        return True
 
     @abc.abstractmethod
     def partial(self, key: Any, values: Sequence[Any]) -> Any: ...
@@ -66,7 +75,8 @@ def _name(function: Any) -> str:
 
 
 class Pairwise(Subject):
-    droppable = False
+    def can_drop(self, values: Sequence[Any]) -> bool:
+        return False
 
     def __init__(self, function: Call) -> None:
         self._function = function

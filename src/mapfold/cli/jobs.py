@@ -18,10 +18,11 @@ import cloudpickle
 from mapfold.cli.terminal import prints_to_stderr
 from mapfold.dataset import Dataset
 from mapfold.errors import Error, InputError, TaskError, UsageError, describe, show
+from mapfold.mrjob import shim
 
 
 @contextmanager
-def _user_code() -> Iterator[None]:
+def user_code() -> Iterator[None]:
     try:
         with prints_to_stderr():
             yield
@@ -50,27 +51,33 @@ _TYPES: dict[Any, Any] = {
 }
 
 
+def load(path: str) -> tuple[types.ModuleType, bytes]:
+    """The module of a job's file, and its source."""
+    try:
+        source = Path(path).read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read the job {path}: {error.strerror}.") from None
+    # Workers do not run the file: its functions and classes travel by value.
+    module = types.ModuleType("__job__")
+    module.__file__ = os.path.abspath(path)
+    sys.path.insert(0, os.path.dirname(module.__file__))
+    sys.modules[module.__name__] = module
+    cloudpickle.register_pickle_by_value(module)
+    shim.install()
+    with user_code():
+        exec(compile(source, path, "exec"), vars(module))
+    return module, source
+
+
 class JobFile:
     """A Python file that defines `job(*inputs, **options)` and returns a dataset from it."""
 
-    def __init__(self, path: str) -> None:
-        try:
-            source = Path(path).read_bytes()
-        except OSError as error:
-            raise InputError(f"Cannot read the job {path}: {error.strerror}.") from None
+    def __init__(self, path: str, module: types.ModuleType) -> None:
         self.path = path
-        # Workers do not run the file: its functions and classes travel by value.
-        module = types.ModuleType("__job__")
-        module.__file__ = os.path.abspath(path)
-        sys.path.insert(0, os.path.dirname(module.__file__))
-        sys.modules[module.__name__] = module
-        cloudpickle.register_pickle_by_value(module)
-        with _user_code():
-            exec(compile(source, path, "exec"), vars(module))
         self._function: Any = vars(module).get("job")
         if not callable(self._function):
-            raise UsageError(f"{path} must define a function job(...) that returns a dataset.")
-        with _user_code():
+            raise UsageError(f"{path} must define a function job(...) that returns a dataset, or an MRJob.")
+        with user_code():
             self._signature = inspect.signature(self._function, eval_str=True)
         self.help = inspect.getdoc(self._function) or module.__doc__
 
@@ -111,7 +118,7 @@ class JobFile:
                 arguments.arguments[name] = (
                     tuple(map(convert, value)) if type(value) is tuple else convert(value)
                 )
-        with _user_code():
+        with user_code():
             dataset = self._function(*arguments.args, **arguments.kwargs)
         if not isinstance(dataset, Dataset):
             raise UsageError(

@@ -22,6 +22,10 @@ def say(text: object) -> None:
     print(printable(str(text)), file=sys.stderr)
 
 
+def say_error(error: Exception) -> None:
+    say(f"{type(error).__name__}: {error}")
+
+
 class _Escaping(io.BufferedWriter):
     _decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
 

@@ -1,5 +1,6 @@
 """Pairs in key order, with each key stored once."""
 
+import abc
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
@@ -49,6 +50,24 @@ class Order:
         return Grouping(ranked.size, ranked.size - 1 - ranked.codes) if self.reverse else ranked
 
 
+class DerivedOrder(Order, abc.ABC):
+    """Keys are grouped and sorted by something that is worked out from each distinct one."""
+
+    @abc.abstractmethod
+    def derive(self, column: pa.Array) -> pa.Array: ...
+
+    def encode(self, key: Any) -> bytes:
+        return keys.encode(packing.value_at(self.derive(packing.pack([key])), 0))
+
+    def rank(self, column: pa.Array) -> Grouping:
+        same = ordering.rank(column, ordered=False)
+        ranked = ordering.rank(self.derive(distinct := same.shown(column)))
+        by = Grouping(ranked.size, ranked.codes.take(same.codes))
+        if ranked.size == same.size:
+            by.distinct = column, ranked.shown(distinct)
+        return by
+
+
 @dataclasses.dataclass(frozen=True)
 class Groups:
     """Key `i` has the rows `offsets[i]` up to `offsets[i + 1]` of `values`.
@@ -67,6 +86,9 @@ class Groups:
     @property
     def grouping(self) -> Grouping:
         return Grouping(len(self.keys), counts=np.diff(self.offsets))
+
+    def pairs(self) -> pa.Array:
+        return packing.tuples(buffers.take(self.keys, self.grouping.codes), self.values)
 
     def rows(self, start: int, stop: int) -> "Groups":
         """A slice by row, which may begin or end within a key."""

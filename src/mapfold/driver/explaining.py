@@ -159,7 +159,7 @@ class _Explainer(SampledJob):
         top = top[by.counts[top] > 1]
         heavy = HeavyKeys()
         for key, count in zip(packing.unpack(buffers.take(keys, by.firsts[top])), by.counts[top].tolist()):
-            heavy.add(key, count)
+            heavy.add(shuffle.shown(key), count)
         estimate.heavy_keys = [HeavyKey(key, count / len(keys)) for key, count in heavy.top(10)]
         estimate.distinct_keys = round(distinct_among(by.counts, total))
 
@@ -174,7 +174,9 @@ class _Explainer(SampledJob):
         estimate.shuffled_bytes = round(estimate.shuffled_records * width)
         self.work += seconds * factor
 
-        estimate.partitions = partitions = shuffling.partitions_for(estimate.uncombined_bytes, self.settings)
+        estimate.partitions = partitions = shuffle.partitions or shuffling.partitions_for(
+            estimate.uncombined_bytes, self.settings
+        )
         share = max((item.share for item in estimate.heavy_keys), default=0.0)
         if not shuffle.combines:
             estimate.unrepaired_imbalance = max(1.0, share * partitions)

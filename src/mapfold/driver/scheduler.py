@@ -13,7 +13,7 @@ from mapfold.driver.attempts import Batch, Slow
 from mapfold.driver.journal import Journal
 from mapfold.errors import Error
 from mapfold.executors.base import Executor
-from mapfold.executors.local import Local, has_idle_workers
+from mapfold.executors.local import Local, Surroundings, has_idle_workers
 from mapfold.executors.threads import Threads
 from mapfold.report import Finding
 from mapfold.settings import MB, Settings, cores, is_cluster, is_url
@@ -32,8 +32,9 @@ class Scheduler:
         self.slow: Slow | None = None
         self._settings, self._began, self._work = settings, time.perf_counter(), 0.0
         self._executor: Executor | None = None
+        self._around = Surroundings.here(settings)
         if settings.on == "local" or (settings.on == "auto" and settings.task_timeout):
-            self._executor = Local(settings)
+            self._executor = Local(settings.workers, self._around)
         self._auto = settings.on == "auto"
 
     def _connect(self, on: Any) -> Executor:
@@ -75,7 +76,7 @@ class Scheduler:
 
     def _start(self) -> None:
         if self._auto and self._executor is None and self._settings.workers > 1:
-            self._executor = Local(self._settings)
+            self._executor = Local(self._settings.workers, self._around)
 
     def _reconsider(self, batch: Batch) -> bool:
         """Move to where the waiting tasks will end sooner. False if those under way must end first."""
@@ -90,7 +91,7 @@ class Scheduler:
             self.close()
             self._auto, self._executor = False, self._connect(placement.named_cluster())
         elif self._executor is None and left > 0.05:
-            start = 0.03 if has_idle_workers() else placement.WORKER_START
+            start = 0.03 if has_idle_workers(self._around) else placement.WORKER_START
             # A job that has run this long is likely to have as much to do in its later phases.
             if placement.workers_pay(left + self._work / 2, workers, start):
                 self._start()

@@ -75,7 +75,7 @@ def _checked_maps(session: Session, inputs: Sequence[Input], shuffle: Shuffle) -
     try:
         outcomes = session.run_inputs(inputs, sink, maps=True)
         kept = [outcome.result.kept for outcome in outcomes if outcome.result.kept]
-        if len(kept) > 1:
+        if len(kept) > (not shuffle.one_pass):
             spread = [*kept[:-1][:: math.ceil(len(kept) / 64)], kept[-1]]
             session.run_one(session.task(MergeCheck, shuffle, [item for items in spread for item in items]))
         return outcomes
@@ -161,7 +161,9 @@ def reduce_side(
     """The reduce tasks' inputs. Where a hot key is cut, all but its last piece are reduced here first."""
     settings, size = session.settings, written.raw_size
     note_heavy(step, written.heavy)
-    step.partitions = partitions_for(size, settings, busy=followed or shuffle.runs_user_code)
+    step.partitions = shuffle.partitions or partitions_for(
+        size, settings, busy=followed or shuffle.runs_user_code
+    )
     if not shuffle.cuts and not shuffle.combines and (finding := skew.hot_key(written.heavy, step)):
         session.find(finding, urgent=step.map_output_records >= _WORTH_A_ROUND)
     weight = sum(weight for run in written.runs for _, weight in run.sample)
@@ -169,8 +171,13 @@ def reduce_side(
 
     wholes: list[Range] = []
     pieces: list[Range] = []
-    for start, stop, share in ranges.choose(units, step.partitions):
-        whole = Range(shuffle, written.footers(start, stop), start, stop, round(share * size))
+    shares = {start: share for start, _, share in ranges.choose(units, step.partitions)}
+    if (edges := shuffle.edges(list(shares))) != list(shares):
+        shares = dict.fromkeys(edges, 1 / len(edges))
+    for number, (start, stop) in enumerate(zip(edges, [*edges[1:], None])):
+        whole = Range(
+            shuffle, written.footers(start, stop), start, stop, round(shares[start] * size), number=number
+        )
         if shuffle.joins_pieces and stop is not None and stop.run >= 0:
             begin = max(start or Position(b""), Position(stop.key))
             pieces.append(dataclasses.replace(whole, start=begin))

@@ -30,6 +30,8 @@ def split_size(total: int, settings: Settings) -> int:
 
 def file_splits(files: Sequence[File], format: Format, settings: Settings) -> list[Split]:
     """Large files are cut, and small ones packed together."""
+    if own := format.own_splits(files, settings.split_size):
+        return [Split(format, [piece], piece.size, number) for number, piece in enumerate(own)]
     weights = list(map(format.weight, files))
     total = sum(weights)
     size = split_size(total, settings)

@@ -14,7 +14,7 @@ import sys
 import threading
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from mapfold.executors.base import Executor, WorkerLost, settle
 from mapfold.pickling import module_stamps
@@ -33,15 +33,26 @@ _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "PO
 _THRIFT = {"MALLOC_MMAP_THRESHOLD_": "1000000", "MIMALLOC_PURGE_DELAY": "0"}
 
 
-def _surroundings(thrifty: bool) -> Any:
-    """All that a worker takes from the driver when it starts. If any of it changes, it is stale."""
-    streams = [os.fstat(number).st_ino for number in (1, 2)]
-    return os.getpid(), os.getcwd(), list(sys.path), dict(os.environ), module_stamps(), streams, thrifty
+class Surroundings(NamedTuple):
+    """What a worker takes from the driver. It is noted before any task runs there, which might change it."""
+
+    directory: str
+    environment: dict[str, str]
+
+    @classmethod
+    def here(cls, settings: Settings) -> "Surroundings":
+        thrift = _THRIFT if MB <= settings.buffer < 32 * MB else {}
+        return cls(os.getcwd(), {**dict.fromkeys(_ONE_THREAD, "1"), **thrift, **os.environ})
+
+    def stamp(self) -> Any:
+        """If this changes, a worker is stale."""
+        streams = [os.fstat(number).st_ino for number in (1, 2)]
+        return self, os.getpid(), list(sys.path), module_stamps(), streams
 
 
 class _Worker:
-    def __init__(self, surroundings: Any) -> None:
-        self.surroundings = surroundings
+    def __init__(self, around: Surroundings, stamp: Any) -> None:
+        self.stamp = stamp
         (their_requests, requests), (answers, their_answers) = os.pipe(), os.pipe()
         self._requests, self._answers = os.fdopen(requests, "wb"), os.fdopen(answers, "rb")
         their_lifeline, lifeline = os.pipe()
@@ -50,7 +61,8 @@ class _Worker:
             [sys.executable, "-c", _START, *map(str, [*theirs, *sys.path])],
             stdin=subprocess.DEVNULL,
             pass_fds=theirs,
-            env={**dict.fromkeys(_ONE_THREAD, "1"), **(_THRIFT if surroundings[-1] else {}), **os.environ},
+            cwd=around.directory,
+            env=around.environment,
         )
         for pipe in theirs:
             os.close(pipe)
@@ -91,31 +103,30 @@ def _stop_idle() -> None:
 os.register_at_fork(after_in_child=_idle.clear)
 
 
-def has_idle_workers() -> bool:
-    return bool(_idle) and _idle[-1].surroundings == _surroundings(_idle[-1].surroundings[-1])
+def has_idle_workers(around: Surroundings) -> bool:
+    return bool(_idle) and _idle[-1].stamp == around.stamp()
 
 
 class Local(Executor):
     name = "local"
 
-    def __init__(self, settings: Settings) -> None:
-        self.slots = slots = settings.workers
-        self._surroundings = _surroundings(thrifty=MB <= settings.buffer < 32 * MB)
+    def __init__(self, slots: int, around: Surroundings) -> None:
+        self.slots, self._around, self._stamp = slots, around, around.stamp()
         self._ready: list[_Worker] = []
         self._busy: dict[Future[Outcome], _Worker] = {}
         with _lock:
             while _idle and len(self._ready) < slots:
                 worker = _idle.pop()
-                if worker.surroundings == self._surroundings and worker.process.poll() is None:
+                if worker.stamp == self._stamp and worker.process.poll() is None:
                     self._ready.append(worker)
                 else:
                     worker.stop()
-        self._ready += [_Worker(self._surroundings) for _ in range(slots - len(self._ready))]
+        self._ready += [_Worker(self._around, self._stamp) for _ in range(slots - len(self._ready))]
 
     def submit(self, task: Task) -> Future[Outcome]:
         future: Future[Outcome] = Future()
         request = pickle.dumps(task, pickle.HIGHEST_PROTOCOL)
-        worker = self._ready.pop() if self._ready else _Worker(self._surroundings)
+        worker = self._ready.pop() if self._ready else _Worker(self._around, self._stamp)
         thread = threading.Thread(target=self._await, args=(worker, request, future), daemon=True)
         self._busy[future] = worker
         thread.start()

@@ -158,6 +158,10 @@ class Format(abc.ABC):
         """About the bytes of a file's records."""
         return file.size * (EXPANSION if file.compression else 1)
 
+    def own_splits(self, files: Sequence[File], size: int | None) -> list[Piece] | None:
+        """One piece for each map task, if the format must choose them. `size` is the user's `split_size`."""
+        return None
+
     def pieces(self, file: File, size: int, most_shares: int) -> list[Piece]:
         """Cut a file into pieces of about `size` bytes."""
         if file.seekable:

@@ -56,7 +56,7 @@ def _number(code: str) -> Callable[[bytes], Any]:
 
 
 _NUMBERS = {"Boolean": "?", "Byte": "b", "Short": "h", "Int": "i", "Long": "q", "Float": "f", "Double": "d"}
-_WRITABLES: dict[str, Callable[[bytes], Any]] = {
+WRITABLES: dict[str, Callable[[bytes], Any]] = {
     "Text": _text,
     "BytesWritable": lambda data: data[4:],
     "NullWritable": lambda data: None,
@@ -152,10 +152,10 @@ def _known(table: dict[str, Any], stream: IO[bytes]) -> Any:
     return table[short]
 
 
-def _header(stream: IO[bytes]) -> _Header:
+def _header(stream: IO[bytes], writables: dict[str, Any]) -> _Header:
     if stream.read(4) != b"SEQ\6":
         raise ValueError("it does not begin as one of version 6 does")
-    key, value = _known(_WRITABLES, stream), _known(_WRITABLES, stream)
+    key, value = _known(writables, stream), _known(writables, stream)
     compressed, blocks = _exactly(stream, 2)
     decompress = _known(_CODECS, stream) if compressed or blocks else None
     for _ in range(2 * _int(stream)):
@@ -164,11 +164,11 @@ def _header(stream: IO[bytes]) -> _Header:
 
 
 @contextmanager
-def _opened(file: File) -> Iterator[tuple[IO[bytes], _Header]]:
+def _opened(file: File, writables: dict[str, Any]) -> Iterator[tuple[IO[bytes], _Header]]:
     with file.open() as stream:
         buffered = io.BufferedReader(stream, STRETCH) if isinstance(stream, io.RawIOBase) else stream
         try:
-            yield buffered, _header(buffered)
+            yield buffered, _header(buffered, writables)
         except (ValueError, IndexError, OSError, struct.error, zlib.error) as error:
             if getattr(error, "errno", None):
                 raise
@@ -180,10 +180,12 @@ def _opened(file: File) -> Iterator[tuple[IO[bytes], _Header]]:
 class SequenceFile(Format):
     """Pieces begin at sync marks."""
 
+    writables = WRITABLES
+
     def pieces(self, file: File, size: int, most_shares: int) -> list[Piece]:
         if not file.seekable:
             return [Piece(file, size=self.weight(file))]
-        with _opened(file) as (stream, header):
+        with _opened(file, self.writables) as (stream, header):
 
             def next_sync(known: int, offset: int) -> int:
                 stream.seek(offset)
@@ -198,7 +200,7 @@ class SequenceFile(Format):
     def read(self, piece: Piece, needs: Needs) -> Iterator[Chunk]:
         if not piece.file.size:
             return
-        with _opened(piece.file) as (stream, header):
+        with _opened(piece.file, self.writables) as (stream, header):
             position = stream.seek(piece.start) if piece.start else stream.tell()
             while position != piece.stop:
                 stop = min(position + STRETCH, piece.stop or 1 << 62)

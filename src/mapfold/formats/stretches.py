@@ -46,8 +46,12 @@ class Stretch(NamedTuple):
                 buffers.from_bytes([data], buffers.STR).validate(full=True)
             except pa.ArrowInvalid:
                 self.text()
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
-        return data if data.endswith(b"\n") else data + b"\n"
+        return with_line_feeds(data)
+
+
+def with_line_feeds(data: bytes) -> bytes:
+    data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+    return data if data.endswith(b"\n") else data + b"\n"
 
 
 @functools.lru_cache(1)

@@ -90,8 +90,14 @@ class Text(Format, Ends):
     def read(self, piece: Piece, needs: Needs) -> Iterator[Chunk]:
         return stretches.chunks(piece, self, needs, functools.partial(self.parse, needs))
 
+    def starts(self, data: bytes) -> list[int]:
+        return _starts(self._pattern, data)
+
+    def where(self, stretch: Stretch, index: int) -> str:
+        return stretch.place(index=self.starts(stretch.data)[index])
+
     def parse(self, needs: Needs, stretch: Stretch) -> Chunk:
-        where = functools.partial(_where, self._pattern, stretch)
+        where = functools.partial(self.where, stretch)
         if needs.columns and self.delimiter == "\n":
             return Chunk(_TextLines(stretch.lines()), where, len(stretch.data))
         text = stretch.text()
@@ -103,20 +109,25 @@ class Text(Format, Ends):
         return Chunk(records, where, len(stretch.data))
 
 
-class _TextLines(Lines):
+class ByteLines(Lines):
+    kind = buffers.BYTES
+
     def objects(self, rows: Vector | None = None) -> list[Any]:
-        return self.picked(rows).decode().split("\n")[:-1]
+        return self.picked(rows).split(b"\n")[:-1]
 
     def column(self) -> pa.Array:
         return buffers.from_offsets(
-            buffers.STR, self.starts - np.arange(len(self.starts)), self.data.replace(b"\n", b"")
+            self.kind, self.starts - np.arange(len(self.starts)), self.data.replace(b"\n", b"")
         )
+
+
+class _TextLines(ByteLines):
+    kind = buffers.STR
+
+    def objects(self, rows: Vector | None = None) -> list[Any]:
+        return self.picked(rows).decode().split("\n")[:-1]
 
 
 @functools.lru_cache(1)
 def _starts(pattern: re.Pattern[bytes], data: bytes) -> list[int]:
     return [0, *(match.end() for match in pattern.finditer(data))]
-
-
-def _where(pattern: re.Pattern[bytes], stretch: Stretch, index: int) -> str:
-    return stretch.place(index=_starts(pattern, stretch.data)[index])

@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
-from mapfold.errors import Error
+from mapfold.errors import Error, UsageError
 
 _SHIPPED = re.compile(r"dfs\.|fs\.defaultFS|fs\.viewfs|hadoop\.security\.authentication|hadoop\.rpc")
 _SECRET = re.compile("password|secret|credential|keytab", re.IGNORECASE)
@@ -23,21 +23,24 @@ def configuration() -> dict[str, str]:
     return shipped or _read(os.environ.get("HADOOP_CONF_DIR") or os.environ.get("YARN_CONF_DIR"))
 
 
-def _read(folder: str | None) -> dict[str, str]:
+def properties_in(path: str) -> dict[str, str]:
     from xml.etree import ElementTree
 
-    found: dict[str, str] = {}
-    for site in ("core", "hdfs", "yarn") if folder else ():
-        try:
-            root = ElementTree.parse(path := os.path.join(folder or "", f"{site}-site.xml"))
-        except FileNotFoundError:
-            continue
-        except (OSError, ElementTree.ParseError) as error:
-            raise Error(f"Cannot read {path}: {error}.") from None
-        found |= {
-            item.findtext("name", "").strip(): item.findtext("value", "").strip()
-            for item in root.iter("property")
-        }
+    try:
+        items = ElementTree.parse(path).iter("property")
+    except (OSError, ValueError, LookupError, ElementTree.ParseError) as error:
+        raise UsageError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
+    return {item.findtext("name", "").strip(): item.findtext("value", "") for item in items}
+
+
+def _read(folder: str | None) -> dict[str, str]:
+    paths = (os.path.join(folder, f"{site}-site.xml") for site in ("core", "hdfs", "yarn") if folder)
+    found = {
+        name: text.strip()
+        for path in paths
+        if os.path.exists(path)
+        for name, text in properties_in(path).items()
+    }
     return {
         name: re.sub(r"\$\{(.+?)\}", lambda match: found.get(match[1], match[0]), text)
         for name, text in found.items()

@@ -5,8 +5,9 @@ import dataclasses
 import functools
 import operator
 import pickle
-from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, pairwise
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, NoReturn
 
 import numpy as np
@@ -18,12 +19,14 @@ from mapfold.checks.sampling import Probe
 from mapfold.checks.subjects import Combiner, OwnAggregate, Pairwise
 from mapfold.columns import buffers, groups, ordering, packing
 from mapfold.columns.blocks import Block, BlockFile
-from mapfold.columns.groups import Groups, Order
+from mapfold.columns.groups import Groups, Order, Position
 from mapfold.columns.ordering import Grouping
 from mapfold.errors import BadRecord, Error, TaskError, describe, show
 from mapfold.formats.base import Chunk
 from mapfold.pickling import Captured, dumps
 from mapfold.tasks.pipeline import Pipeline, yielding
+
+Unpack = Callable[[pa.Array], list[Any]]
 
 
 class Shuffle(abc.ABC):
@@ -36,6 +39,20 @@ class Shuffle(abc.ABC):
     one_per_key = False  # whether combining leaves one row for each key, and takes the keys in any order
     runs_user_code = False  # in the reduce phase
     joins_pieces = True  # whether the pieces of a cut key must be brought together again
+    one_pass = False  # whether combining is `combine`, once for each map task
+    partitions: int | None = None  # if the job itself says how many
+
+    def edges(self, chosen: list[Position | None]) -> list[Position | None]:
+        """Where the reduce tasks start. The driver has `chosen` places that share the rows evenly."""
+        return chosen
+
+    def shown(self, key: Any) -> Any:
+        """A shuffled key as the user knows it."""
+        return key
+
+    def combine(self, windows: Iterator[Groups]) -> Iterator[pa.Array]:
+        """Columns of pairs to shuffle in place of all a map task's rows, for a shuffle of `one_pass`."""
+        return (window.pairs() for window in windows)
 
     @property
     def cuts(self) -> bool:
@@ -291,11 +308,11 @@ class _Stream(chain):  # type: ignore[type-arg]
     ended: list[bool]
 
     @classmethod
-    def of(cls, columns: Iterator[pa.Array]) -> "_Stream":
+    def of(cls, columns: Iterator[pa.Array], unpack: Unpack) -> "_Stream":
         ended: list[bool] = []
 
-        def lists() -> Iterator[Iterator[Any]]:
-            yield from map(packing.iterate, columns)
+        def lists() -> Iterator[list[Any]]:
+            yield from (unpack(piece) for column in columns for piece in packing.pieces(column))
             ended.append(True)
 
         stream: Any = cls.from_iterable(lists())
@@ -317,19 +334,30 @@ class _Calls:
         return Chunk(chain.from_iterable(self._results(windows)), lambda index: f"the key {show(self._key)}")
 
     def _results(self, windows: Iterator[Groups]) -> Iterator[Any]:
-        function, parts = self._function, groups.separate(windows)
+        function, proper = self._function, self._order.proper
+        for key, values in each_group(windows, packing.unpack, lambda column: packing.unpack(proper(column))):
+            self._key = key
+            yield function(key, Values(values))
+
+
+def each_group(
+    windows: Iterator[Groups], keys_of: Unpack, values_of: Unpack
+) -> Iterator[tuple[Any, Iterator[Any]]]:
+    """Each key, with its values, which last until the next key is taken."""
+
+    def batches() -> Iterator[Iterable[tuple[Any, Iterator[Any]]]]:
+        parts = groups.separate(windows)
         for part in parts:
-            keys = packing.unpack(part.keys)
+            keys = keys_of(part.keys)
             if part.unfinished:
-                self._key, columns = keys[0], groups.span(part, parts)
-                yield function(keys[0], Values(_Stream.of(map(self._order.proper, columns))))
-                for _ in columns:  # what the reducer did not read
-                    pass
+                columns = groups.span(part, parts)
+                yield [(keys[0], _Stream.of(columns, values_of))]
+                deque(columns, maxlen=0)  # what the reducer did not read
             else:
-                values = packing.unpack(self._order.proper(part.values))
-                for key, (start, stop) in zip(keys, pairwise(part.offsets.tolist())):
-                    self._key = key
-                    yield function(key, Values(iter(values[start:stop])))
+                values, offsets = values_of(part.values), part.offsets.tolist()
+                yield zip(keys, map(iter, map(values.__getitem__, map(slice, offsets, offsets[1:]))))
+
+    return chain.from_iterable(batches())
 
 
 @dataclasses.dataclass

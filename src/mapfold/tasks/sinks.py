@@ -20,7 +20,8 @@ from mapfold.errors import BadRecord
 from mapfold.tasks.pipeline import Pipeline
 from mapfold.tasks.runs import Run, RunWriter
 from mapfold.tasks.shuffles import Shuffle
-from mapfold.tasks.task import Sink
+from mapfold.tasks.sources import windows
+from mapfold.tasks.task import Outcome, Sink
 
 _INDEX_BYTES = 24  # for each row, while it is sorted
 _HEAVY_KEYS = 32
@@ -85,7 +86,21 @@ class ShuffleSink(Sink):
                 selected := sorter.selected(pairs, pipeline), len(selected) + 1, scratch.buffer // 4
             ):
                 sorter.add(*piece.flatten())
-        return sorter.close()
+        shuffled = sorter.close()
+        return (
+            self._combined_once(shuffled, scratch)
+            if self.shuffle.combines and self.shuffle.one_pass
+            else shuffled
+        )
+
+    def _combined_once(self, shuffled: Shuffled, scratch: BlockFile) -> Shuffled:
+        sorter = _Sorter(copy.copy(self.shuffle), scratch, self.samples)
+        footers = {number: run.footer for number, run in enumerate(shuffled.runs)}
+        for pairs in self.shuffle.combine(
+            windows(footers, self.shuffle.order, None, None, scratch, Outcome())
+        ):
+            sorter.add(*pairs.flatten())
+        return shuffled._replace(runs=sorter.close().runs)
 
 
 @contextmanager
@@ -149,7 +164,7 @@ class _Sorter:
         with _counting_from(self._added - len(keys)):
             part = self._shuffle.gather(keys, values, by, self._scratch)
         del keys, values, by
-        if not self._shuffle.combines:
+        if not self._shuffle.combines or self._shuffle.one_pass:
             self._spill(part)
             return
         self._checker.check_states(part)
@@ -166,7 +181,7 @@ class _Sorter:
         if len(top):
             top = top[np.argsort(-by.counts[top], kind="stable")[:_HEAVY_KEYS]]
             for key, count in zip(packing.unpack(buffers.take(by.shown(keys), top)), by.counts[top].tolist()):
-                self._heavy.add(key, count)
+                self._heavy.add(self._shuffle.shown(key), count)
 
     def _recombine(self) -> Groups:
         parts, self._combined = [part for part in self._combined if len(part)] or self._combined[:1], []

@@ -10,6 +10,7 @@ from typing import Any
 from mapfold.columns import blocks
 from mapfold.columns.blocks import Block, BlockFile
 from mapfold.columns.groups import Groups, Order, Position
+from mapfold.context import Place
 from mapfold.formats.base import Chunk, Format, Needs, Piece
 from mapfold.remote import hadoop
 from mapfold.tasks import runs
@@ -24,6 +25,15 @@ class Split(Source):
     format: Format
     pieces: Sequence[Piece]
     size: int
+    number: int = 0
+
+    def placed(self, place: Place) -> Place:
+        if len(self.pieces) != 1:
+            return place._replace(number=self.number)
+        file, start, stop, *_ = self.pieces[0]
+        return place._replace(
+            number=self.number, file=file.name, start=start, length=(stop or file.size) - start
+        )
 
     def hosts(self) -> Sequence[str]:
         piece = self.pieces[0]
@@ -79,6 +89,9 @@ class Sample(Source):
     size: int
     budget: int
     seconds: float
+
+    def placed(self, place: Place) -> Place:
+        return self.sources[0].placed(place) if self.sources else place
 
     @property
     def interprets(self) -> bool:
@@ -142,6 +155,10 @@ class Range(Source):
     stop: Position | None
     size: int
     earlier: tuple[Block, ...] = ()
+    number: int = 0
+
+    def placed(self, place: Place) -> Place:
+        return place._replace(number=self.number)
 
     @property
     def interprets(self) -> bool:

@@ -16,7 +16,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from mapfold import context
 from mapfold.columns.blocks import BlockFile
-from mapfold.context import Conventions
+from mapfold.context import Conventions, Place
 from mapfold.errors import BadRecord, Error, InputError, NeedsWorker, TaskError, describe, nature_of, working
 from mapfold.formats.base import Chunk, Needs
 from mapfold.pickling import Captured, module_stamps
@@ -37,6 +37,9 @@ class Source(abc.ABC):
 
     def hosts(self) -> Sequence[str]:
         return ()
+
+    def placed(self, place: Place) -> Place:
+        return place._replace(number=0)
 
     @property
     def interprets(self) -> bool:
@@ -124,6 +127,10 @@ class Task(abc.ABC):
         return ()
 
     @property
+    def place(self) -> Place:
+        return Place(self.setup.run, self.setup.folder, sum(int(n) for n in self.name.split(".")[1:]) - 1)
+
+    @property
     def stack_path(self) -> str:
         return os.path.join(self.setup.folder, f"{self.name}.stack")
 
@@ -138,7 +145,7 @@ class Task(abc.ABC):
     def run(self) -> Outcome:
         began, outcome, folder = time.perf_counter(), Outcome(host=os.uname().nodename), self.setup.folder
         used = time.thread_time()
-        context.enter_job(self.setup.run)
+        context.enter(self.place)
         if self.setup.conventions:
             self.setup.conventions.adopt()
         for definition in self.setup.classes:
@@ -201,6 +208,10 @@ class RecordTask(Task):
     @property
     def hosts(self) -> Sequence[str]:
         return self.source.hosts()
+
+    @property
+    def place(self) -> Place:
+        return self.source.placed(super().place)
 
     @property
     def may_be_kernels(self) -> bool:

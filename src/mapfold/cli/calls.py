@@ -1,0 +1,78 @@
+"""What the commands that take a job share: reading their words, and running the job to an output."""
+
+import dataclasses
+import signal
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from typing import IO, Any, NamedTuple
+
+import click
+
+from mapfold import plan
+from mapfold.cli import terminal
+from mapfold.driver.job import Job
+from mapfold.output import Output
+from mapfold.settings import Settings, as_path, resolve
+
+HELP = {"help_option_names": ["-h", "--help"]}
+
+
+class Call(NamedTuple):
+    """`options` are the command's own. `output_to` makes the output for a path or a stream."""
+
+    node: plan.Node
+    settings: Settings
+    options: dict[str, Any]
+    output_to: Callable[[str | IO[bytes]], Output]
+
+
+def quiet_option() -> click.Option:
+    return click.Option(["-q", "--quiet"], is_flag=True, help="Print only findings and errors.")
+
+
+def with_settings(own: Sequence[click.Option]) -> list[click.Option]:
+    options = list(own)
+    for field in dataclasses.fields(Settings):
+        flag, kind = field.name.replace("_", "-"), field.metadata["type"]
+        names = f"--{flag}/--no-{flag}" if kind is bool else f"--{flag}"
+        options.append(click.Option([names], type=kind, default=None, help=field.metadata["help"]))
+    return options
+
+
+def flags_of(options: Sequence[click.Option]) -> dict[str, bool]:
+    """Whether each flag takes a value."""
+    return {flag: not option.is_flag for option in options for flag in (*option.opts, *option.secondary_opts)}
+
+
+def given(
+    context: click.Context, words: Sequence[str], params: Sequence[click.Parameter], text: str | None = None
+) -> dict[str, Any]:
+    """The parameters that the words set."""
+    command = click.Command(None, HELP, params=list(params), help=text or context.command.help)
+    parsed = command.make_context(context.info_name, list(words), context.parent)
+    return {
+        name: list(value) if isinstance(value, tuple) else value
+        for name, value in parsed.params.items()
+        if parsed.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE
+    }
+
+
+def settings_in(values: dict[str, Any]) -> Settings:
+    return resolve({field.name: values.get(field.name) for field in dataclasses.fields(Settings)})
+
+
+def run(context: click.Context, call: Call) -> None:
+    quiet, path = call.options.get("quiet", False), call.options.get("output", "-")
+    bars = terminal.Bars(shown=not quiet)
+    output = call.output_to(
+        terminal.results_stream(bars.close) if path == "-" else as_path("The output", path)
+    )
+    with terminal.prints_to_stderr(), closing(bars):
+        job = Job(call.node, call.settings, bars)
+        try:
+            job.write(output)
+        except BrokenPipeError:
+            context.exit(128 + signal.SIGPIPE)
+    untold = [finding for finding in job.report.findings if finding not in bars.announced]
+    for text in untold if quiet else [dataclasses.replace(job.report, findings=untold)]:
+        terminal.say(text)

@@ -1,0 +1,1 @@
+"""Runs mrjob's jobs on the engine."""

@@ -1,0 +1,122 @@
+"""Runs a phase of an mrjob step that is written in Python."""
+
+import dataclasses
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import chdir, contextmanager
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+
+from mapfold.columns import buffers
+from mapfold.columns.groups import Groups
+from mapfold.errors import show
+from mapfold.formats.base import Chunk
+from mapfold.formats.text import ByteLines
+from mapfold.mrjob import cells
+from mapfold.mrjob.script import Script
+from mapfold.settings import MB
+from mapfold.streaming.commands import Workplace
+from mapfold.streaming.exchange import Consumer
+from mapfold.streaming.lines import Filter
+from mapfold.tasks.pipeline import Pipeline
+from mapfold.tasks.shuffles import each_group
+
+METHODS = {"mapper": "map_pairs", "combiner": "combine_pairs", "reducer": "reduce_pairs"}
+_process = threading.RLock()
+
+
+@contextmanager
+def _within(folder: str, variables: dict[str, str]) -> Iterator[None]:
+    """Phases of one task take turns, a batch at a time, and each has its own folder and environment."""
+    with _process, chdir(folder):
+        before = {name: os.environ.get(name) for name in variables}
+        os.environ.update(variables)
+        try:
+            yield
+        finally:
+            for name, value in before.items():
+                os.environ.pop(name, None) if value is None else os.environ.update({name: value})
+
+
+class _Running(Pipeline):
+    """Drains what a function of all the records gives, and places its errors as for any other function."""
+
+    def __init__(self, chunks: Iterator[Chunk], function: Callable[[Iterator[Any]], Iterator[Any]]) -> None:
+        super().__init__(chunks, (), 4 * MB)
+        self._function = function
+
+    def _records(self, chunks: Any) -> Iterator[Any]:
+        return chain.from_iterable(
+            map(self._function, [super()._records(chunks)])
+        )  # so its first step is blamed too
+
+    def batches(self, take: Callable[[Iterator[Any]], pa.Array]) -> Iterator[pa.Array]:
+        return self._drain(self._chunks, take)
+
+
+def _take_lines(lines: Iterator[bytes]) -> pa.Array:
+    return buffers.from_bytes([line + b"\n" for line in lines])
+
+
+@dataclasses.dataclass(frozen=True)
+class Hooks(Filter, Consumer):
+    """It reads lines as a filter, or cells as a consumer. `gives` is "lines", "cells" or "cells to sort"."""
+
+    script: Script
+    workplace: Workplace
+    number: int
+    phase: str
+    gives: str
+    runs_user_code = True
+
+    def __call__(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        def results(job: Any, records: Iterator[Any]) -> Any:
+            raw = self.phase == "mapper" and job.steps()[self.number]["mapper_raw"]
+            pairs = records if raw else map(job.pick_protocols(self.number, self.phase)[0], records)
+            return getattr(job, METHODS[self.phase])(pairs, self.number)
+
+        return self._run(chunks, results)
+
+    def consume(self, windows: Iterator[Groups]) -> Iterator[Chunk]:
+        key = None
+
+        def noted() -> Iterator[Any]:
+            nonlocal key
+            for group in each_group(windows, cells.objects, cells.objects):
+                key = group[0]
+                yield group
+
+        groups = Chunk(noted(), lambda index: f"the key {show(key)}")
+        return self._run(
+            iter([groups]), lambda job, records: job.mapfold_phase(self.number, self.phase, records)
+        )
+
+    def objects(self, column: pa.Array) -> list[Any]:
+        return cells.objects(column)
+
+    def cells(self, pairs: Sequence[tuple[Any, Any]], sorts_values: bool) -> pa.Array:
+        return cells.take(pairs, sorts_values)
+
+    def _run(self, chunks: Iterator[Chunk], results: Callable[[Any, Iterator[Any]], Any]) -> Iterator[Chunk]:
+        def function(records: Iterator[Any]) -> Iterator[Any]:
+            job = self.script.fresh_job()
+            write, pairs = job.pick_protocols(self.number, self.phase)[1], results(job, records)
+            return (write(key, value) for key, value in pairs) if self.gives == "lines" else iter(pairs)
+
+        as_lines = self.gives == "lines"
+        take: Any = (
+            _take_lines if as_lines else functools.partial(cells.take, sorts_values=self.gives != "cells")
+        )
+        batches = _Running(chunks, function).batches(take)
+        with self.workplace.entered(self.phase != "reducer") as around:
+            while True:
+                with _within(*around):
+                    column = next(batches, None)
+                if column is None:
+                    return
+                records = ByteLines(bytes(buffers.data_of(column))) if as_lines else column
+                yield Chunk(records, lambda index: f"a line from the {self.phase} of step {self.number + 1}")

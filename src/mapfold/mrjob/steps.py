@@ -1,0 +1,203 @@
+"""Builds the plan of an mrjob job."""
+
+import dataclasses
+import os
+import shlex
+from collections.abc import Iterable
+from typing import Any
+
+from mapfold import plan
+from mapfold.columns.groups import Order
+from mapfold.errors import UsageError
+from mapfold.mrjob.api.job import MRJob
+from mapfold.mrjob.api.protocol import JSONProtocol
+from mapfold.mrjob.api.step import MRStep
+from mapfold.mrjob.cells import JsonOrder
+from mapfold.mrjob.files import RawFiles
+from mapfold.mrjob.hooks import METHODS, Hooks
+from mapfold.mrjob.script import Script
+from mapfold.streaming import attachments
+from mapfold.streaming.attachments import Attachment
+from mapfold.streaming.commands import Command, Workplace
+from mapfold.streaming.conf import Conf
+from mapfold.streaming.exchange import Consumer, Exchange, Piped
+from mapfold.streaming.fields import COMPARATOR, order_for
+from mapfold.streaming.inputs import input_for
+from mapfold.streaming.job import applied, cut_for, read
+from mapfold.streaming.lines import Filter, Join
+
+
+def _assignments(words: Iterable[str]) -> dict[str, Any]:
+    if bad := [word for word in words if "=" not in word[1:]]:
+        raise UsageError(f"Expected NAME=VALUE, not {bad[0]!r}.")
+    return dict(word.split("=", 1) for word in words)
+
+
+def _shipped(job: Any, home: str) -> tuple[tuple[Attachment, ...], tuple[tuple[str, str], ...]]:
+    """All that tasks find in their folder, and the names there of the file arguments."""
+    found = []
+    for kind in ("files", "dirs", "archives"):
+        own, unpacks = getattr(job, kind)(), kind == "archives"
+        if isinstance(own, str):
+            raise UsageError(f"{kind.upper()} must be a list of paths.")
+        relative = getattr(type(job), kind) is getattr(
+            MRJob, kind
+        )  # a method's paths are from the working folder
+        found += [
+            Attachment.of(path, unpacks, home if relative or path in getattr(job, kind.upper()) else "")
+            for path in own
+        ]
+        found += [
+            Attachment.of(path, unpacks)
+            for paths in getattr(job.options, kind, ())
+            for path in paths.split(",")
+        ]
+    names = {}
+    for path in dict.fromkeys(job.mapfold_files):
+        item = Attachment.of(path)
+        while any(other.name == item.name and other.path != item.path for other in found):
+            item = item._replace(name=f"1-{item.name}")
+        found.append(item)
+        names[path] = item.name
+    return attachments.distinct(found), tuple(names.items())
+
+
+class Planner:
+    def __init__(self, script: Script, job: Any) -> None:
+        self._job, self._steps = job, list(job.steps())
+        if not self._steps or not all(isinstance(step, MRStep) for step in self._steps):
+            raise UsageError("steps() must return a list of MRStep.")
+        if any(step["mapper_raw"] for step in self._steps[1:]):
+            raise UsageError("Only the first step can have a mapper_raw.")
+        shipped, names = _shipped(job, os.path.dirname(script.path))
+        self._script = script._replace(launch=script.launch._replace(shipped=names))
+        self._workplaces = []
+        for step in self._steps:
+            given = {**job.jobconf(), **_assignments(job.options.jobconf), **step.jobconf}
+            (conf := Conf()).add(
+                (name, str(value).lower() if isinstance(value, bool) else str(value))
+                for name, value in given.items()
+                if value is not None
+            )
+            self._workplaces.append(Workplace(conf, _assignments(job.options.cmdenv), shipped, "file://"))
+
+    @property
+    def output_conf(self) -> Conf:
+        return self._workplaces[-1].conf
+
+    def _phases(self, number: int) -> list[str]:
+        step = self._steps[number]
+        maps = step.has("mapper") or step.has("combiner") or not number
+        return ["mapper"] * maps + [phase for phase in ("combiner", "reducer") if step.has(phase)]
+
+    def _by_fields(self, number: int) -> bool:
+        """Whether the step asks for Hadoop's own order or partitions."""
+        conf = self._workplaces[number].conf
+        return (
+            bool(self._job.partitioner()) or COMPARATOR in conf or "stream.num.map.output.key.fields" in conf
+        )
+
+    def _in_cells(self, number: int) -> bool:
+        """Whether a step's shuffle has Python and plain JSON on all sides."""
+        phases = self._phases(number)
+        shuffled = [(number, phase) for phase in phases if phase != "mapper"]
+        source = (number, "mapper") if "mapper" in phases else (number - 1, self._phases(number - 1)[-1])
+        if (
+            not shuffled
+            or self._by_fields(number)
+            or any(self._steps[n][f"{p}_cmd"] for n, p in (source, *shuffled))
+        ):
+            return False
+        protocols = [self._job.pick_protocols(*source)[1]]
+        for _, phase in shuffled:
+            if self._steps[number][f"{phase}_pre_filter"] or getattr(
+                type(self._job), METHODS[phase]
+            ) is not getattr(MRJob, METHODS[phase]):
+                return False
+            protocols += self._job.pick_protocols(number, phase)[: 2 if phase != phases[-1] else 1]
+        return all(type(getattr(each, "__self__", None)) is JSONProtocol for each in protocols)
+
+    def _filters(self, number: int, phase: str) -> list[Filter]:
+        """From lines, or cells, to what the next phase reads."""
+        step, workplace = self._steps[number], self._workplaces[number]
+        if command := step[f"{phase}_cmd"]:
+            return [
+                Command(
+                    phase, tuple(shlex.split(command) if isinstance(command, str) else command), workplace
+                )
+            ]
+        following = number + (phase == self._phases(number)[-1])
+        to_shuffle = following == number or (
+            following < len(self._steps) and "mapper" not in self._phases(following)
+        )
+        cells = "cells to sort" if self._job.sort_values() else "cells"
+        hooks = Hooks(
+            self._script,
+            workplace,
+            number,
+            phase,
+            cells if to_shuffle and self._in_cells(following) else "lines",
+        )
+        if command := step[f"{phase}_pre_filter"]:
+            text = command if isinstance(command, str) else shlex.join(command)
+            return [Command(f"{phase} pre-filter", ("sh", "-c", text), workplace), hooks]
+        return [hooks]
+
+    def _exchange(self, number: int, phases: list[str]) -> Exchange:
+        """A combiner with no reducer stands in its place, which is one pass over all the pairs."""
+        step, conf, values = (
+            self._steps[number],
+            self._workplaces[number].conf,
+            "self" * bool(self._job.sort_values()),
+        )
+        consumers: list[Any] = []
+        for phase in phases:
+            filters, cut = self._filters(number, phase), cut_for(conf, "map")
+            piped = Piped((Join(cut.separator, bare=True), *filters, *[cut] * (phase != phases[-1])))
+            consumers.append(filters[0] if self._in_cells(number) else piped)
+        reducer: Consumer = consumers.pop()
+        by_fields = self._by_fields(number)
+        order = (
+            order_for(conf, self._job.partitioner())
+            if by_fields
+            else JsonOrder()
+            if self._in_cells(number)
+            else Order()
+        )
+        alone = by_fields or any(
+            step[f"{phases[-1]}_{kind}"] for kind in ("init", "final", "cmd", "pre_filter")
+        )
+        count = max(1, conf.reducers) if alone or "mapreduce.job.reduces" in conf else None
+        title = f"combiner {getattr(step['combiner'], '__name__', None) or f'of step {number + 1}'}"
+        order = dataclasses.replace(order, values=values)
+        return Exchange(
+            "mrjob",
+            order,
+            reducer,
+            next(iter(consumers), None),
+            title,
+            count,
+            hashed=by_fields and count != 1,
+        )
+
+    def node(self, workers: int) -> plan.Node:
+        conf, name = self._workplaces[0].conf, self._job.hadoop_input_format() or ""
+        known = name if name.startswith("org.apache.hadoop.") else "TextInputFormat"
+        format = RawFiles() if self._steps[0]["mapper_raw"] else input_for(known, conf, maps=workers)
+        node = read(self._job.options.args or ["-"], format)
+        for number, workplace in enumerate(self._workplaces):
+            phases = self._phases(number)
+            if "mapper" in phases:
+                node = applied(node, self._filters(number, phases.pop(0)))
+            if phases:
+                node = applied(node, [] if self._in_cells(number) else [cut_for(workplace.conf, "map")])
+                node = plan.Keyed((node,), self._exchange(number, phases))
+        return node
+
+    def ignored(self) -> list[str]:
+        """The Java classes that the job names, which mrjob's local runner passes over too."""
+        reads = self._job.hadoop_input_format() or "org.apache.hadoop."
+        return [
+            *[reads] * (not reads.startswith("org.apache.hadoop.")),
+            *filter(None, [self._job.hadoop_output_format()]),
+        ]

@@ -1,0 +1,1 @@
+"""Runs Hadoop Streaming's commands on the engine."""

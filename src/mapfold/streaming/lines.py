@@ -1,0 +1,104 @@
+"""Cuts lines of bytes into keys and values, and joins them again, a batch at a time."""
+
+import abc
+import dataclasses
+import re
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mapfold.columns import buffers, packing
+from mapfold.columns.blocks import BlockFile
+from mapfold.columns.buffers import BYTES, Vector
+from mapfold.formats.base import Chunk
+from mapfold.formats.text import ByteLines
+from mapfold.tasks.stages import ColumnStage
+
+
+class Filter(ColumnStage):
+    """A stage whose chunks are `ByteLines` or columns of pairs. A combiner or reducer is a chain of them too."""
+
+    @abc.abstractmethod
+    def __call__(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]: ...
+
+    def apply(self, chunks: Iterator[Chunk], scratch: BlockFile) -> Iterator[Chunk]:
+        return self(chunks)
+
+
+def through(filters: Iterable[Filter], chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    for each in filters:
+        chunks = each(chunks)
+    return chunks
+
+
+def lines_of(chunk: Chunk) -> ByteLines:
+    """Lines that were stored between two tasks have become a column."""
+    return chunk.records if isinstance(chunk.records, ByteLines) else ByteLines(joined(chunk.column))
+
+
+def concatenated(*parts: pa.Array | bytes) -> pa.Array:
+    columns = [buffers.from_bytes([part])[0] if isinstance(part, bytes) else part for part in (*parts, b"")]
+    return pc.binary_join_element_wise(*columns)
+
+
+def joined(*parts: pa.Array | bytes) -> bytes:
+    """A line for each row."""
+    return bytes(buffers.data_of(concatenated(*parts, b"\n")))
+
+
+def slices(data: bytes | memoryview, starts: Vector, stops: Vector) -> pa.Array:
+    """A column of stretches of the data, which are in order and do not overlap."""
+    offsets = np.full(2 * len(starts) + 1, len(data))
+    offsets[:-1:2], offsets[1::2] = starts, stops
+    return buffers.take(buffers.from_offsets(BYTES, offsets, data), np.arange(0, 2 * len(starts), 2))
+
+
+class Separators:
+    """Finds the separators within the records that lie from `starts` up to `stops`."""
+
+    def __init__(self, data: bytes | memoryview, separator: bytes, starts: Vector, stops: Vector) -> None:
+        if len(separator) == 1:
+            places = np.flatnonzero(np.frombuffer(data, np.uint8) == separator[0])
+        else:
+            places = np.fromiter(map(re.Match.start, re.finditer(re.escape(separator), data)), np.int64)
+        self._places, self._stops = np.append(places, len(data)), stops
+        self._firsts = places.searchsorted(starts)
+
+    def nth(self, n: int) -> Vector:
+        """Where each record's separator number `n` is, from 1, or else its end."""
+        return np.minimum(self._places.take(self._firsts + (n - 1), mode="clip"), self._stops)
+
+
+@dataclasses.dataclass(frozen=True)
+class Cut(Filter):
+    """Lines to pairs. The key is the first `fields`, or the whole of a line that has no more."""
+
+    separator: bytes = b"\t"
+    fields: int = 1
+
+    def pairs(self, lines: ByteLines) -> pa.Array:
+        starts, stops = lines.starts[:-1], lines.starts[1:] - 1
+        cuts = Separators(lines.data, self.separator, starts, stops).nth(self.fields)
+        rest = np.minimum(cuts + len(self.separator), stops)
+        return packing.tuples(slices(lines.data, starts, cuts), slices(lines.data, rest, stops))
+
+    def __call__(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        return (chunk._replace(records=self.pairs(lines_of(chunk))) for chunk in chunks)
+
+
+@dataclasses.dataclass(frozen=True)
+class Join(Filter):
+    """Pairs to lines. With `bare`, an empty value gets no separator."""
+
+    separator: bytes = b"\t"
+    bare: bool = False
+
+    def __call__(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        for chunk in chunks:
+            keys, values = chunk.column.flatten()
+            between = self.separator
+            if self.bare and not (sizes := np.diff(buffers.offsets_of(values))).all():
+                between = buffers.take(buffers.from_bytes([b"", between]), np.minimum(sizes, 1))
+            yield chunk._replace(records=ByteLines(joined(keys, between, values)))
