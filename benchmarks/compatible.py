@@ -13,6 +13,9 @@ from run import HERE, output_lines
 
 from mapfold.settings import cores
 
+sys.path.append(str(HERE.parent / "tests"))
+import servers
+
 EXAMPLES = Path(importlib.util.find_spec("mrjob").origin).parent / "examples"
 MAPFOLD = [sys.executable, "-m", "mapfold"]
 
@@ -58,7 +61,7 @@ def main():
                 else f"{sys.executable} {HERE}/contenders/count.py "
             )
             words = [
-                f"-Dmapreduce.job.maps={cores()}",
+                f"-Dfs.local.block.size={min(32 << 20, text.stat().st_size // cores())}",
                 "-input",
                 text,
                 "-mapper",

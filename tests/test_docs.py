@@ -34,7 +34,8 @@ def run_page(page, tmp_path, monkeypatch):
     text, names = page.read_text("utf-8"), {"__name__": "__main__"}
     for language, block in re.findall(r"^```(\w+)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         if language == "python":
-            exec(block, names)
+            if "from mrjob" not in block:  # only `mapfold run` provides it
+                exec(block, names)
             if saved := re.match(r"# (\w+\.py)\n", block):
                 Path(saved[1]).write_text(block, "utf-8")
         elif language == "pycon":

@@ -13,6 +13,7 @@ import reference
 from reference import assert_same
 
 import mapfold as mf
+from mapfold.columns import ordering, packing
 from mapfold.keys import encode
 
 
@@ -109,3 +110,13 @@ def test_other_keys_say_what_to_use_and_where_they_came_from(key, advice, save, 
 
 def test_lists_may_be_sort_keys():
     assert mf.from_iterable([[2], [1, 5], [1]]).sort().collect() == [[1], [1, 5], [2]]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_long_keys_with_shared_beginnings(seed):
+    rng = random.Random(seed)
+    stems = [b"".join(rng.choices([b"\0", b"a", b"\xff"], k=rng.randrange(70))) for _ in range(5)]
+    values = [rng.choice(stems)[: rng.randrange(90)] + rng.randbytes(rng.randrange(2)) for _ in range(9000)]
+    column = packing.pack(values)
+    by = ordering.rank(column)
+    assert packing.unpack(by.gather(column)) == sorted(values) and by.size == len(set(values))

@@ -27,7 +27,7 @@ COUNT = "-input words.txt -mapper 'awk -f words.awk' -reducer 'awk -f sum.awk'"
 COMMANDS = [
     COUNT,
     f"{COUNT} -numReduceTasks 3",
-    f"-D mapred.reduce.tasks=4 -D mapreduce.job.maps=3 {COUNT} -combiner 'awk -f sum.awk'",
+    f"-D mapred.reduce.tasks=4 -D fs.local.block.size=40000 {COUNT} -combiner 'awk -f sum.awk'",
     "-input words.txt -mapper cat",
     "-input words.txt -mapper cat -reducer 'wc -l' -numReduceTasks 2",
     "-input words.txt -mapper 'tr a-z A-Z' -reducer NONE",
@@ -36,7 +36,7 @@ COMMANDS = [
     "-input odd.txt -mapper cat -numReduceTasks 0",
     "-input odd.txt -mapper 'tr b \\r' -reducer uniq",
     "-D stream.map.input.ignoreKey=false -input odd.txt -mapper cat -numReduceTasks 0",
-    "-D mapreduce.job.maps=7 -input words.txt -mapper 'wc -lc' -numReduceTasks 0",
+    "-D fs.local.block.size=6011 -input words.txt -mapper 'wc -lc' -numReduceTasks 0",
     "-input odd.txt,empty.txt -input 'w*.txt' -input words.gz -mapper 'wc -l' -numReduceTasks 0",
     "-input empty.txt -mapper cat -reducer 'wc -l'",
     "-input few.txt -mapper cat -reducer 'wc -l' -numReduceTasks 6",

@@ -60,6 +60,8 @@ class DerivedOrder(Order, abc.ABC):
         return keys.encode(packing.value_at(self.derive(packing.pack([key])), 0))
 
     def rank(self, column: pa.Array) -> Grouping:
+        if column.type != packing.PICKLED and not ordering.repeats(column):
+            return ordering.rank(self.derive(column))
         same = ordering.rank(column, ordered=False)
         ranked = ordering.rank(self.derive(distinct := same.shown(column)))
         by = Grouping(ranked.size, ranked.codes.take(same.codes))

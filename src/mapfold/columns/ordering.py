@@ -150,7 +150,7 @@ def _rank(leaf: pa.Array, ordered: bool) -> Grouping:
         return Grouping(rest.size + 1, codes)
     if not len(leaf):
         return Grouping(0, np.zeros(0, np.intp))
-    if not _repeats(leaf):
+    if not repeats(leaf):
         return _rank_by_sorting(leaf)
     values, codes, used = hashing.encode(leaf)
     ranks = np.arange(len(values))
@@ -165,7 +165,7 @@ def _rank(leaf: pa.Array, ordered: bool) -> Grouping:
     return ranked
 
 
-def _repeats(leaf: pa.Array) -> bool:
+def repeats(leaf: pa.Array) -> bool:
     """Whether values repeat so much that it pays to sort only the distinct ones."""
     if len(leaf) < 1 << 14:
         return False
@@ -197,20 +197,25 @@ def _changes(ordered: Vector) -> Vector:
 def _sort_strings(leaf: pa.Array) -> tuple[Vector, Vector]:
     """The sorting order, and which places in it hold a new value.
 
-    Seven bytes and their count make one integer, which NumPy sorts several times faster than Arrow
-    compares strings. Arrow then settles the ties between longer values.
+    A few bytes and their count make one integer, which NumPy sorts several times faster than Arrow
+    compares strings. Values that tie go on to their next bytes, and Arrow settles what is left.
     """
     offsets, words = hashing.words_at(leaf)
-    sizes, heads = np.diff(offsets), words[offsets[:-1]].byteswap()
-    counts = np.minimum(sizes, 8).view(np.uint64)
-    heads &= _KEEP[counts.view(np.int64)]
-    heads |= counts
+    sizes = np.diff(offsets)
+    heads = _heads(words[offsets[:-1]], sizes, 7)
     order = np.argsort(heads)
     heads = heads[order]
     starts = _changes(heads)
-    tied = ~starts & (heads & np.uint64(8) != 0)
-    tied[:-1] |= tied[1:]
-    places = np.flatnonzero(tied)
+    places, depth = np.flatnonzero(_tied(heads, starts, 7)), 7
+    while len(places) > _FEW_TIES and depth < _DEEPEST:
+        rows, groups = order[places], np.cumsum(starts[places]).view(np.uint64)
+        width = (60 - int(groups[-1]).bit_length()) // 8
+        heads = _heads(words[offsets[rows] + depth], sizes[rows] - depth, width) | groups << (8 * width + 4)
+        if (heads[1:] < heads[:-1]).any():
+            inner = np.argsort(heads)
+            order[places], heads = rows[inner], heads[inner]
+        starts[places] = changes = _changes(heads)
+        places, depth = places[_tied(heads, changes, width)], depth + width
     if len(places):
         rest = pc.dictionary_encode(buffers.take(leaf, order[places]))
         ranks = np.empty(len(rest.dictionary), np.int64)
@@ -222,4 +227,20 @@ def _sort_strings(leaf: pa.Array) -> tuple[Vector, Vector]:
     return order, starts
 
 
+def _heads(words: Vector, sizes: Vector, width: int) -> Vector:
+    """Up to `width` bytes of each word, then four bits for their count, which is one more if the value goes on."""
+    heads = words.byteswap(inplace=True)
+    heads &= _KEEP[np.minimum(sizes, width)]
+    heads >>= 60 - 8 * width
+    heads |= np.minimum(sizes, width + 1).view(np.uint64)
+    return heads
+
+
+def _tied(heads: Vector, starts: Vector, width: int) -> Vector:
+    tied = ~starts & (heads & 15 > width)
+    tied[:-1] |= tied[1:]
+    return tied
+
+
+_FEW_TIES, _DEEPEST = 1000, 48
 _KEEP = np.array([(1 << 64) - (1 << (64 - 8 * min(size, 7))) for size in range(9)], np.uint64)

@@ -19,7 +19,7 @@ from mapfold.report import Finding
 from mapfold.settings import MB, Settings, cores, is_cluster, is_url
 from mapfold.tasks.task import Outcome, Task
 
-_SURELY_LONG = 48 * MB
+_LIKELY_LONG, _SURELY_LONG = 8 * MB, 48 * MB
 _MOST_THREADS = 8
 
 
@@ -145,7 +145,7 @@ class Scheduler:
 
         def call_for_help() -> None:
             """Keep the other cores busy while a long task holds this thread."""
-            if not ended.wait(placement.WORKER_START):
+            if not ended.wait(placement.WORKER_START * (batch.tasks[index].size < _LIKELY_LONG)):
                 self._start()
                 while self._executor and (batch.waiting or batch.running) and not ended.is_set():
                     batch.submit(self._executor, self._executor.slots - 1)

@@ -3,6 +3,7 @@
 A cell is a value that JSON would give back unchanged (for a key, only a str), or else the bytes of its JSON.
 """
 
+import functools
 import json
 import re
 from collections.abc import Iterable
@@ -14,13 +15,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mapfold.columns import buffers, packing
-from mapfold.columns.buffers import BYTES, STR
+from mapfold.columns.buffers import BYTES, STR, Vector
 from mapfold.columns.groups import DerivedOrder
 from mapfold.mrjob.api.protocol import from_json, to_json
 from mapfold.streaming.lines import concatenated, joined
 
 _PLAIN = frozenset({str, int, float, bool, type(None)})
 _AMBIGUOUS = r"\{|\.0\b"  # dicts may be in any order, and 1.0 is 1
+_ESCAPED = bytes([*range(32), *b'"\\', *range(127, 256)])
 
 
 def take(pairs: Iterable[Any], sorts_values: bool = False) -> pa.Array:
@@ -58,7 +60,20 @@ def _canonical(text: bytes) -> bytes:
     return json.dumps(json.loads(text, parse_float=number), sort_keys=True).encode()
 
 
-def _replaced(texts: pa.Array, rows: Any, new: list[bytes]) -> pa.Array:
+@functools.cache
+def _table(marks: bytes) -> bytes:
+    return bytes(byte in marks for byte in range(256))
+
+
+def _holding(texts: pa.Array, marks: bytes) -> Vector:
+    """The rows that have one of these bytes."""
+    flags = bytes(buffers.data_of(texts)).translate(_table(marks))
+    offsets, found = buffers.offsets_of(texts), np.zeros(len(texts), bool)
+    found[offsets.searchsorted(np.flatnonzero(np.frombuffer(flags, bool)) + offsets[0], "right") - 1] = True
+    return np.flatnonzero(found)
+
+
+def _replaced(texts: pa.Array, rows: Vector, new: list[bytes]) -> pa.Array:
     places = np.arange(len(texts))
     places[rows] = len(texts) + np.arange(len(rows))
     return buffers.take(pa.concat_arrays([texts, buffers.from_bytes(new)]), places)
@@ -70,12 +85,13 @@ class JsonOrder(DerivedOrder):
     def derive(self, column: pa.Array) -> pa.Array:
         if column.type == STR:
             texts = concatenated(b'"', column.cast(BYTES), b'"')
-            rows = np.flatnonzero(buffers.to_numpy(pc.match_substring_regex(column, r"[^ !#-\[\]-~]")))
+            rows = _holding(column, _ESCAPED)
             escaped = map(encode_basestring_ascii, packing.unpack(buffers.take(column, rows)))
             return _replaced(texts, rows, list(map(str.encode, escaped)))
         if column.type != BYTES:
             column = buffers.from_bytes(
                 [key if type(key) is bytes else to_json(key) for key in packing.unpack(column)]
             )
-        rows = np.flatnonzero(buffers.to_numpy(pc.match_substring_regex(column, _AMBIGUOUS)))
+        rows = _holding(column, b"{.")
+        rows = rows[buffers.to_numpy(pc.match_substring_regex(buffers.take(column, rows), _AMBIGUOUS))]
         return _replaced(column, rows, list(map(_canonical, packing.unpack(buffers.take(column, rows)))))

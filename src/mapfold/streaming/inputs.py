@@ -32,11 +32,12 @@ _MOST_SPLITS = 1_000_000
 class TextInput(Format):
     """A line is the record's value or, if there is a `separator`, its key, that and its value.
 
-    `maps` and `least` bound a split's size. With `largest_first`, tasks are numbered as Hadoop numbers them.
+    `maps`, `least` and `block` bound a split's size. With `largest_first`, tasks are numbered as Hadoop numbers them.
     """
 
     maps: int = 1
     least: int = 1
+    block: int = _LOCAL_BLOCK
     largest_first: bool = False
     separator: bytes | None = None
     text: Text = Text()
@@ -46,7 +47,7 @@ class TextInput(Format):
         files = [file for file in files if not (self.top_only and "/" in file.below.strip("/"))]
         goal = sum(file.size for file in files) // self.maps
         pieces = (
-            self.splits_of(file, size or max(self.least, min(goal, file.block or _LOCAL_BLOCK)))
+            self.splits_of(file, size or max(self.least, min(goal, file.block or self.block)))
             if file.seekable and file.size
             else self.splits_of_stream(file)
             for file in files
@@ -169,6 +170,7 @@ def input_for(
     common: dict[str, Any] = {
         "maps": conf.number("mapreduce.job.maps", maps) or 1,
         "least": conf.number("mapreduce.input.fileinputformat.split.minsize", 1) or 1,
+        "block": conf.number("fs.local.block.size", _LOCAL_BLOCK, 1),
         "largest_first": largest_first,
         "separator": b"\t"
         if keyed
