@@ -122,3 +122,11 @@ def test_assertions_for_users_tests():
         testing.assert_lawful_combiner(merges.summing, merges.renaming, [1, 2, 3])
     with pytest.raises(ZeroDivisionError):
         testing.assert_lawful(lambda a, b: a / b, [1, 0])
+
+
+def test_a_combiner_whose_threshold_no_single_task_reaches():
+    def frequent(key, values):
+        if (total := sum(values)) >= 70:
+            yield key, total
+
+    assert mf.from_splits([[("a", 1)] * 50] * 2).reduce_groups(frequent, frequent).collect() == [("a", 100)]

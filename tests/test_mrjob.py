@@ -199,9 +199,9 @@ def test_arguments_files_counters_and_properties(run, save, on):
 
 
 def test_gzip_is_read_whole_or_refused(run, save):
-    body = "def mapper_raw(self, path, uri):\n    yield open(path).read(), uri[:7]\n    os.remove(path)"
+    body = "def mapper_raw(self, path, uri):\n    yield open(path).read(), uri[-5:]\n    os.remove(path)"
     both = save(gzip.compress(b"a\n") + gzip.compress(b"b\n"), "both.gz")
-    assert run(body, "c", words=[both]) == ['"c"\t"file://"', '"a\\nb\\n"\t"file://"']
+    assert run(body, "c", words=[both, "-r", "local"]) == ['"c"\t"0.txt"', '"a\\nb\\n"\t"th.gz"']
     assert "cut short" in run(EVAL, words=[save(gzip.compress(b"1, 2\n")[:-4], "cut.gz")], code=1)
 
 
@@ -218,3 +218,24 @@ def test_gzip_is_read_whole_or_refused(run, save):
 def test_errors(body, code, words, run):
     error = run(body, "1, 2\n", code=code)
     assert all(word in error for word in words), error
+
+
+@pytest.mark.parametrize("result", ["[(key, total)] * (total >= 70)", "[(key, min(total, 70))]"])
+def test_a_threshold_in_a_combiner_is_refuted_and_a_cap_is_not(result, run):
+    body = f"{EVAL}    def reducer(self, key, values):\n        total = sum(values)\n        return {result}"
+    body += "\n    combiner = reducer"
+    lines = run(body, "0, 1\n" * 50, "0, 1\n" * 50)
+    assert lines == ["0\t70" if "min" in result else "0\t100"]
+    assert [finding["kind"] for finding in run.report["findings"]] == ["merge"] * ("min" not in result)
+
+
+def test_the_main_block_runs_up_to_the_job(mapfold, save):
+    start = (
+        HEAD
+        + "    def mapper(self, _, line):\n        yield line, NAME\nif __name__ == '__main__':\n    NAME = 7\n"
+    )
+    assert (
+        mapfold("run", save(start + "    Job.run()", "job.py"), "--on", "local", input="a").stdout
+        == '"a"\t7\n'
+    )
+    assert "make_runner" in mapfold("run", save(start + "    Job([]).make_runner()", "job.py"), code=2).stderr

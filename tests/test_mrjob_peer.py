@@ -1,5 +1,6 @@
 """The jobs that come with mrjob, in mapfold and in mrjob's local runner."""
 
+import gzip
 import importlib.util
 import io
 import json
@@ -16,7 +17,7 @@ PATCH = "import shlex, sys; sys.modules['pipes'] = shlex"
 ARGUMENTS = {
     "mr_count_lines_by_file": POEMS[:3],
     "mr_count_lines_right": POEMS[:3],
-    "mr_count_lines_wrong": ["pages.wet.gz"],  # it counts by split, and both give this file one
+    "mr_count_lines_wrong": ["poem.gz"],  # it counts by split, and both give this file one
     "mr_grep": ["-e", "the [a-m]", *POEMS[:3]],
     "mr_log_sampler": ["--sample-size", "10000", *POEMS[:3]],
     "mr_most_used_word": POEMS[:3],
@@ -46,6 +47,7 @@ def test_the_records_are_mrjobs(name, python, mapfold, save, tmp_path):
             writer.write_record(
                 writer.create_warc_record(page, "conversion", text, warc_content_type="text/plain")
             )
+    save(gzip.compress(POEMS[0].read_bytes()), "poem.gz")
     save(PATCH, "patch/sitecustomize.py")
     job, environment = EXAMPLES / f"{name}.py", os.environ | {"PYTHONPATH": str(tmp_path / "patch")}
     runner = "local" if "grep" in name or "containing" in name else "inline"

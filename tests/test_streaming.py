@@ -6,6 +6,7 @@ import re
 import sys
 import zlib
 
+import psutil
 import pytest
 
 from mapfold.columns import buffers, packing
@@ -215,3 +216,11 @@ def test_an_existing_output_is_kept(mapfold, save):
     kept = save("a\n", "out/part-00000")
     mapfold("streaming", "-input", save("b\n"), "-output", "out", "-mapper", "cat", code=5)
     assert kept.read_text() == "a\n"
+
+
+def test_a_stopped_task_leaves_no_command(streaming, save):
+    save("a\n")
+    streaming("-input", "input.txt", "-mapper", "sleep 77.7", "--task-timeout", "0.5", code=1)
+    assert not [
+        each for each in psutil.process_iter(["cmdline"]) if each.info["cmdline"] == ["sleep", "77.7"]
+    ]

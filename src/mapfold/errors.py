@@ -15,6 +15,7 @@ class Error(Exception):
     """The base of every error that mapfold raises."""
 
     nature = ""  # why another attempt may succeed: "passing", "memory", or "code" that may be flaky
+    resumable = True  # whether the tasks that finished can serve another run
     unlifts = False  # whether the next attempt should lift nothing
 
 
@@ -28,6 +29,8 @@ class TaskError(Error):
 
 class MergeError(Error):
     """A merge function gives different answers depending on how the values are cut."""
+
+    resumable = False
 
     def __init__(self, message: str, finding: Any = None) -> None:
         super().__init__(message)

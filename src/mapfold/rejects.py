@@ -26,7 +26,9 @@ def encoded(found: Iterable[Rejected]) -> bytes:
 
 
 def too_many(most: int, cause: str, kind: type[Error] = TaskError) -> Error:
-    return kind(f"More records failed than max_bad_records={most} allows. The next: {cause}")
+    error = kind(f"More records failed than max_bad_records={most} allows. The next: {cause}")
+    error.resumable = False
+    return error
 
 
 class Rejects:

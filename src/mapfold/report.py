@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from mapfold.errors import show
+from mapfold.wording import size_text
 
 
 @dataclasses.dataclass
@@ -19,6 +20,19 @@ class TaskReport:
     attempts: int = 1
     reused: bool = False
     near: bool | None = None  # whether it ran on a host that holds its HDFS block
+
+
+@dataclasses.dataclass
+class Attempt:
+    """One try at a task, in seconds from the run's start. It `ended` as done, failed or stopped."""
+
+    worker: str
+    phase: str
+    about: str
+    number: int
+    start: float
+    stop: float
+    ended: str
 
 
 @dataclasses.dataclass
@@ -58,6 +72,7 @@ class Step(Lifting):
 
     `imbalance` is the most records that one reduce task took, over the mean for `partitions`.
     `spills` counts the runs that map tasks wrote because their memory was full.
+    `unrepaired_loads` estimates the reduce tasks' records, had no key been combined or cut.
     """
 
     name: str
@@ -70,7 +85,17 @@ class Step(Lifting):
     partitions: int = 0
     heavy_keys: list[HeavyKey] = dataclasses.field(default_factory=list)
     imbalance: float = 1.0
+    input_bytes: int = 0
+    map_output_bytes: int = 0
+    combined_bytes: int = 0
+    output_bytes: int = 0
+    unrepaired_loads: list[int] = dataclasses.field(default_factory=list, repr=False)
+    seconds: dict[str, float] = dataclasses.field(default_factory=dict)
     tasks: list[TaskReport] = dataclasses.field(default_factory=list, repr=False)
+
+    def note_time(self, spent: dict[str, float]) -> None:
+        for activity, seconds in spent.items():
+            self.seconds[activity] = self.seconds.get(activity, 0) + seconds
 
 
 @dataclasses.dataclass
@@ -105,12 +130,27 @@ class Report:
     counters: dict[str, int] = dataclasses.field(default_factory=dict)
     findings: list[Finding] = dataclasses.field(default_factory=list)
     steps: list[Step] = dataclasses.field(default_factory=list)
+    job: str = ""
+    started: str = ""
+    error: str | None = None
+    timeline: list[Attempt] = dataclasses.field(default_factory=list, repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         return _plain(self)
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), indent=1)
+
+    def to_html(self) -> str:
+        """A page that needs no other file."""
+        from mapfold.pages.report import page
+
+        return page(self.to_dict())
+
+    def _repr_html_(self) -> str:
+        from mapfold.pages.rendering import framed
+
+        return framed(self.to_html())
 
     def __str__(self) -> str:
         lines = [line for number, step in enumerate(self.steps, 1) for line in _summary(number, step)]
@@ -135,16 +175,15 @@ def _summary(number: int, step: Step) -> list[str]:
     return lines
 
 
-def size_text(size: float) -> str:
-    power = min(4, int(math.log(max(size, 1), 1024)))
-    return f"{size / 1024**power:.{1 if power else 0}f} {('B', 'KB', 'MB', 'GB', 'TB')[power]}"
-
-
 def _plain(value: Any) -> Any:
     """Strict JSON for a report. A key that JSON cannot hold is shown as text."""
+    if type(value) is int and value.bit_length() > 1024:  # too long to print
+        return f"an integer of {value.bit_length():,} bits"
     if isinstance(value, Finding):
         return _plain({"kind": value.kind, "message": value.message, **value.figures})
-    if isinstance(value, Report | Step | TaskReport | HeavyKey):
+    if isinstance(value, TaskReport | Attempt):  # there may be very many
+        return dict(vars(value))
+    if isinstance(value, Report | Step | HeavyKey):
         return _plain(vars(value))
     if isinstance(value, dict):
         return {str(name): _plain(item) for name, item in value.items()}

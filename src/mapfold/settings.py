@@ -37,7 +37,7 @@ class Settings:
     task_timeout: float | None = _setting(None, float, "Seconds after which a task counts as hung.")
     combine: bool = _setting(True, bool, "Combine values in the map tasks.")
     lift: bool = _setting(True, bool, "Allow functions to run as column kernels.")
-    report: str | None = _setting(None, str, "Also save the report to this .json file.")
+    report: str | None = _setting(None, str, "Also save the report to this .html or .json file.")
 
     @property
     def buffer(self) -> int:
@@ -79,8 +79,8 @@ def resolve(given: Mapping[str, Any]) -> Settings:
             "task_timeout needs workers, as a task in this process cannot be ended. Leave `on` at 'auto'."
         )
     if report := values.get("report"):
-        if not report.endswith(".json"):
-            raise UsageError(f"report must name a .json file, not {report!r}.")
+        if not report.endswith((".html", ".json")):
+            raise UsageError(f"report must name an .html or .json file, not {report!r}.")
         if not is_url(report) and not os.path.isdir(os.path.dirname(report) or "."):
             raise UsageError(f"The folder for the report {report!r} does not exist.")
     values.setdefault("workers", 1 if values.get("on") == "inline" else cores())

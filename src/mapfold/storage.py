@@ -4,6 +4,7 @@ import bz2
 import codecs
 import io
 import lzma
+import os
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -58,6 +59,10 @@ class File(NamedTuple):
     def suffix(self) -> str:
         """The extension, but for that of its compression."""
         return "." + self.name.lower().removesuffix(self.compression).rpartition(".")[2]
+
+    def anchored(self) -> "File":
+        """The same file, for a task that may change its working folder."""
+        return self if self.system is not None else self._replace(path=os.path.join(os.getcwd(), self.path))
 
     @contextmanager
     def raw(self) -> Iterator[Any]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from mapfold import clock
 from mapfold.aggregates.base import Aggregate, Builtin, field_of
 from mapfold.columns import buffers, ordering, packing
 from mapfold.columns.blocks import BlockFile
@@ -249,6 +250,7 @@ def each_value(column: pa.Array, function: Callable[[Any], Any]) -> pa.Array:
     return packing.concat(packed)
 
 
+@clock.doing(clock.USER_CODE)
 def each_group(column: pa.Array, by: Grouping, function: Callable[[Iterator[Any]], Any]) -> pa.Array:
     """The column of `function(values)`, which must read all the values of its group."""
     packed: list[pa.Array] = []

@@ -5,6 +5,7 @@ import dataclasses
 import datetime as dt
 import enum
 import numbers
+import re
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 
 _EXACT = (type(None), str, bytes, dt.date, dt.time, enum.Enum)
+_NUMBER = re.compile(r'(?<![\w"])(-?[0-9]{1,300}(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,3})?)(?![\w"])')
 _INEXACT = float | complex | np.inexact
 
 
@@ -133,3 +135,16 @@ def magnitudes(value: Any) -> Iterator[float]:
     else:
         for part in (value.values() if isinstance(value, Mapping) else _parts(value)) or ():
             yield from magnitudes(part)
+
+
+def parts_of_line(line: bytes) -> tuple[Any, ...]:
+    """A line's numbers, which may then differ by rounding, and the text between them."""
+    parts: list[Any] = _NUMBER.split(line.decode(errors="backslashreplace"))
+    parts[::2] = [part.strip() for part in parts[::2]]
+    parts[1::2] = [int(part) if part.lstrip("-").isdigit() else float(part) for part in parts[1::2]]
+    return _Line(part for part in parts if part != "")
+
+
+class _Line(tuple[Any, ...]):
+    def __repr__(self) -> str:
+        return " ".join(map(str, self))

@@ -97,7 +97,7 @@ def finding(example: Counterexample) -> Finding:
     remedy = _remedy(example)
     figures = {
         "key": key,
-        "parts": [list(part) for part in trial.parts],
+        "parts": [list(part[:100]) for part in trial.parts],
         "merged": found,
         "together": expected,
     }

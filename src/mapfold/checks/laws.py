@@ -6,13 +6,16 @@ import random
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from mapfold import context
 from mapfold.checks import compare
 from mapfold.checks.subjects import Combiner, KeyChanged, Subject, copied
+from mapfold.pickling import dumps
+from mapfold.settings import MB
 
-_FEWEST_VALUES = 6
+_FEWEST_VALUES, _MOST_REPEATS = 6, 256
 _SIGNS = (lambda x: 1, lambda x: -1, lambda x: hash(x) % 3 - 1, lambda x: 1 - hash(x) % 7 // 3)
 
 
@@ -103,8 +106,14 @@ def _repeats(example: Counterexample) -> bool:
     )
 
 
+def _drops_all(subject: Subject, key: Any, values: Sequence[Any]) -> bool:
+    with suppress(Exception):
+        return isinstance(subject, Combiner) and not subject.partial(key, list(map(copied, values)))
+    return False
+
+
 def _trials(
-    subject: Subject, values: Sequence[Any], earlier: Sequence[Any], rng: random.Random
+    subject: Subject, key: Any, values: Sequence[Any], earlier: Sequence[Any], rng: random.Random
 ) -> Iterator[Trial]:
     values = list(itertools.islice(itertools.cycle(values), max(len(values), _FEWEST_VALUES)))
     if earlier:
@@ -112,7 +121,10 @@ def _trials(
         yield Trial((values[:1], values[1:]), "left", earlier)
         return
     if subject.one_pass:
-        yield from (Trial((values[:cut], values[cut:])) for cut in (len(values) // 7, len(values) * 4 // 7))
+        yield Trial((values[: len(values) * 3 // 7], values[len(values) * 3 // 7 :]))
+    if subject.one_pass or _drops_all(subject, key, values):  # a threshold or a cap shows only on many values
+        many = values * max(1, min(_MOST_REPEATS, MB // len(dumps(values))))
+        yield Trial((values[:1], many, many))
     yield Trial((values[:2], values[2:3]))
     yield Trial((values[:1], values[1:]))
     yield Trial((values[:-2], values[-2:]))
@@ -143,7 +155,11 @@ def _smaller(trial: Trial) -> Iterator[Trial]:
 
 def _shrunk(example: Counterexample, deadline: float) -> Counterexample:
     while time.monotonic() < deadline:
-        attempts = (attempt(example.subject, example.key, trial) for trial in _smaller(example.trial))
+        attempts = (
+            attempt(example.subject, example.key, trial)
+            for trial in _smaller(example.trial)
+            if time.monotonic() < deadline
+        )
         smaller = next(filter(None, attempts), None)
         if smaller is None:
             break
@@ -166,7 +182,7 @@ def refute(
     """
     with context.counting(), warnings.catch_warnings(action="ignore"):
         for number, trial in enumerate(
-            _trials(subject, values, earlier, random.Random(seed)) if values else ()
+            _trials(subject, key, values, earlier, random.Random(seed)) if values else ()
         ):
             if number >= 2 and time.monotonic() > deadline:
                 break

@@ -26,6 +26,12 @@ class Call(NamedTuple):
     output_to: Callable[[str | IO[bytes]], Output]
 
 
+def job_command(function: Any) -> click.Command:
+    """A command that parses its words itself, as they depend on the job."""
+    function = click.argument("words", nargs=-1, type=click.UNPROCESSED)(click.pass_context(function))
+    return click.command(context_settings={"ignore_unknown_options": True}, add_help_option=False)(function)
+
+
 def quiet_option() -> click.Option:
     return click.Option(["-q", "--quiet"], is_flag=True, help="Print only findings and errors.")
 

@@ -15,8 +15,8 @@ from mapfold.cli import terminal
 from mapfold.errors import Error, UsageError
 from mapfold.listing import list_files
 from mapfold.remote import hadoop, systems
-from mapfold.report import size_text
 from mapfold.settings import MB, as_path, is_url
+from mapfold.wording import printable, size_text
 
 
 @click.group()
@@ -48,7 +48,7 @@ def _files(system: Any, path: str) -> list[dict[str, Any]]:
 
 
 def _echo(*words: str) -> None:
-    click.echo(terminal.printable("  ".join(words)).replace("\n", "\\n"))
+    click.echo(printable("  ".join(words)).replace("\n", "\\n"))
 
 
 @fs.command()

@@ -7,7 +7,7 @@ import sys
 import types
 import typing
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -64,7 +64,7 @@ def load(path: str) -> tuple[types.ModuleType, bytes]:
     sys.modules[module.__name__] = module
     cloudpickle.register_pickle_by_value(module)
     shim.install()
-    with user_code():
+    with user_code(), suppress(shim.Started):
         exec(compile(source, path, "exec"), vars(module))
     return module, source
 

@@ -4,17 +4,18 @@ import importlib
 import signal
 import sys
 from collections.abc import Sequence
-from typing import Any
 
 import click
 
 from mapfold.cli import calls, terminal
+from mapfold.cli.calls import job_command
 from mapfold.cli.parsing import parse
 from mapfold.driver import explaining, sampling
 from mapfold.errors import Error, UsageError
 from mapfold.version import __version__
+from mapfold.wording import printable
 
-_GROUPS = ("streaming", "fs", "sandbox")
+_GROUPS = ("report", "trace", "streaming", "fs", "sandbox")
 
 
 class _Commands(click.Group):
@@ -35,15 +36,8 @@ def commands() -> None:
     """A fast MapReduce engine for ordinary Python functions."""
 
 
-def _job_command(function: Any) -> click.Command:
-    """A command that parses its words itself, as they depend on the job."""
-    function = click.argument("words", nargs=-1, type=click.UNPROCESSED)(click.pass_context(function))
-    return commands.command(context_settings={"ignore_unknown_options": True}, add_help_option=False)(
-        function
-    )
-
-
-@_job_command
+@commands.add_command
+@job_command
 def run(context: click.Context, words: Sequence[str]) -> None:
     """Run a job, and write its result.
 
@@ -59,25 +53,25 @@ def run(context: click.Context, words: Sequence[str]) -> None:
     calls.run(context, parse(context, words, own))
 
 
-@_job_command
+@commands.add_command
+@job_command
 def check(context: click.Context, words: Sequence[str]) -> None:
     """Look for wrong merges and impure mappers on a sample. Exit with 1 on a finding."""
     call = parse(context, words, [])
     with terminal.prints_to_stderr():
         findings = sampling.check(call.node, call.settings)
-    click.echo(
-        terminal.printable("\n".join(map(str, findings)) or "No finding on this sample, which is no proof.")
-    )
+    click.echo(printable("\n".join(map(str, findings)) or "No finding on this sample, which is no proof."))
     context.exit(1 if findings else 0)
 
 
-@_job_command
+@commands.add_command
+@job_command
 def explain(context: click.Context, words: Sequence[str]) -> None:
     """Estimate a job's steps, keys, shuffle and time from a sample."""
     call = parse(context, words, [])
     with terminal.prints_to_stderr():
         explanation = explaining.explain(call.node, call.settings)
-    click.echo(terminal.printable(str(explanation)))
+    click.echo(printable(str(explanation)))
 
 
 def main() -> None:

@@ -1,6 +1,6 @@
 """Reads the words of a command whose job is an `MRJob`. The job's own parser gets them first."""
 
-import types
+import os
 from collections.abc import Sequence
 
 import click
@@ -22,7 +22,6 @@ def parse(
     words: Sequence[str],
     place: int,
     own: Sequence[click.Option],
-    module: types.ModuleType,
     source: bytes,
 ) -> Call:
     flags = {
@@ -31,13 +30,14 @@ def parse(
         if flag not in ("--key-names", "--partition-by")
     }
     launch = Launch(words[place], (*words[:place], *words[place + 1 :]), tuple(flags.items()))
-    script = Script.of(module, source, launch)
+    script = Script(os.path.abspath(launch.path), source, launch)
     with user_code():
-        job = script.job_in(module)
+        job = script.fresh_job()
     runner = getattr(job.options, "runner", None)
     if runner not in _RUNNERS:
         raise UsageError(f"The runner {runner} is not supported. Name a Spark cluster or YARN with --on.")
     values = {
+        "_job": launch.path,
         "on": _RUNNERS[runner],
         "workers": job.options.num_cores,
         "output": job.options.output_dir or "-",

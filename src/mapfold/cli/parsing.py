@@ -16,7 +16,7 @@ from mapfold.output import Output
 def parse(context: click.Context, words: Sequence[str], own: Sequence[click.Option]) -> Call:
     """Read `JOB INPUT...` and the options of the command, the settings and the job itself."""
     own = with_settings(own)
-    valued = flags_of(own)
+    valued = flags_of(own) | {"-r": True}
     places = (
         i for i, word in enumerate(words) if not word.startswith("-") and not (i and valued.get(words[i - 1]))
     )
@@ -26,7 +26,7 @@ def parse(context: click.Context, words: Sequence[str], own: Sequence[click.Opti
         if "mrjob" in sys.modules and not callable(vars(module).get("job")):
             from mapfold.cli import mrjob
 
-            return mrjob.parse(context, words, place, own, module, source)
+            return mrjob.parse(context, words, place, own, source)
         job = jobs.JobFile(words[place], module)
     theirs = job.options() if job else []
     if clash := {option.name for option in own} & {option.name for option in theirs}:

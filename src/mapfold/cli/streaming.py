@@ -10,9 +10,7 @@ from mapfold.streaming import job, options
 from mapfold.streaming.parts import Parts
 
 
-@click.command(context_settings={"ignore_unknown_options": True}, add_help_option=False)
-@click.argument("words", nargs=-1, type=click.UNPROCESSED)
-@click.pass_context
+@calls.job_command
 def streaming(context: click.Context, words: Sequence[str]) -> None:
     """Run a Hadoop Streaming job, from the arguments of `hadoop jar hadoop-streaming.jar`.
 

@@ -28,6 +28,7 @@ class _Attempt(NamedTuple):
     number: int  # of its task
     task: Task
     began: float
+    worker: str = "this process"
 
 
 class Slow(NamedTuple):
@@ -38,11 +39,14 @@ class Slow(NamedTuple):
     usual: float
 
 
+Log = Callable[[Task, str, float, str], None]  # an attempt, its worker, when it began and how it ended
+
+
 class Batch:
     """Tasks are known by their numbers. `ended` has the outcomes and final errors that have not been taken."""
 
-    def __init__(self, tasks: Sequence[Task], accepted: Callable[[Task, Outcome], None]) -> None:
-        self.tasks, self._accepted = tasks, accepted
+    def __init__(self, tasks: Sequence[Task], accepted: Callable[[Task, Outcome], None], log: Log) -> None:
+        self.tasks, self._accepted, self._log = tasks, accepted, log
         self.waiting = deque(range(len(tasks)))
         self.running: dict[Future[Outcome], _Attempt] = {}
         self.ended: dict[int, Outcome | BaseException] = {}
@@ -78,7 +82,8 @@ class Batch:
 
     def _launch(self, executor: Executor, number: int) -> None:
         attempt = self.begin(number)
-        self.running[executor.submit(attempt.task)] = attempt
+        future = executor.submit(attempt.task)
+        self.running[future] = attempt._replace(worker=executor.worker_of(future))
 
     def submit(self, executor: Executor, slots: int) -> None:
         while self.waiting and self._room(slots):
@@ -89,7 +94,7 @@ class Batch:
         if self.waiting or isinstance(executor, Threads) or not self.times or len(self.running) >= slots:
             return
         usual, now = self._usual(), time.monotonic()
-        for number, task, began in list(self.running.values()):
+        for number, task, began, _ in list(self.running.values()):
             expected = usual[0] * max(1, task.size / max(1, usual[1]))
             late = now - began > max(_SLOW_FACTOR * expected, _SLOW_SECONDS)
             if (
@@ -129,13 +134,21 @@ class Batch:
                 executor.cancel(future)
                 self.settle(attempt, answer)
                 for rival in [other for other, (number, *_) in self.running.items() if number in self.ended]:
-                    if self.running.pop(rival).began < attempt.began:
+                    if self.running[rival].began < attempt.began:
                         self._unlucky.add(attempt.number)
-                    executor.cancel(rival)
+                    self.stop(executor, rival)
+
+    def stop(self, executor: Executor, future: Future[Outcome]) -> None:
+        _, task, began, worker = self.running.pop(future)
+        executor.cancel(future)
+        self._log(task, worker, began, "stopped")
 
     def settle(self, attempt: _Attempt, answer: Outcome | BaseException) -> None:
-        number = attempt.number
+        number, task, began, worker = attempt
+        if not isinstance(answer, Outcome | NeedsWorker):
+            self._log(task, worker, began, "failed")
         if isinstance(answer, Outcome):
+            self._log(task, worker or answer.host, began, "done")
             answer.attempts, self.times[number], self.ended[number] = (
                 self._attempts[number],
                 answer.seconds,

@@ -13,11 +13,12 @@ from mapfold.driver import placement, shuffling, skew, splits
 from mapfold.driver.sampling import SampledJob
 from mapfold.driver.session import Input, size_of, stored
 from mapfold.errors import show
-from mapfold.report import Finding, HeavyKey, Lifting, Step, size_text
+from mapfold.report import Finding, HeavyKey, Lifting, Step
 from mapfold.settings import MB, Settings
 from mapfold.tasks.joins import Joining
 from mapfold.tasks.shuffles import Shuffle
 from mapfold.tasks.sinks import HeavyKeys, ShuffleSink, StoreSink
+from mapfold.wording import size_text
 
 
 @dataclasses.dataclass
@@ -121,6 +122,8 @@ class _Explainer(SampledJob):
         if node.parents:
             return self._scaled(inputs, _Scale(1, 1, len(inputs)))
         tasks = len(node.splits) if isinstance(node, plan.Items) and node.fixed else None
+        if isinstance(node, plan.Read):
+            tasks = len(node.format.own_splits(self.files[node], self.settings.split_size) or ())
         total = size_of(inputs)
         self.interprets |= inputs[0].source.interprets
         return self._scaled(

@@ -39,13 +39,14 @@ class Job(Run):
             outcomes = self.session.finish(self.inputs(), StoreSink())
             return [block.load() for outcome in outcomes for block in outcome.result]
 
-        with self.running():
+        with self.reported(), self.running():
             return self.persist(gather)
 
     def write(self, output: Output) -> None:
-        output.check(file for files in self.files.values() for file in files)
-        with self.running() as folder, output.staging(folder) as sink:
-            self.persist(lambda: self._write(output, sink))
+        with self.reported():
+            output.check(file for files in self.files.values() for file in files)
+            with self.running() as folder, output.staging(folder) as sink:
+                self.persist(lambda: self._write(output, sink))
 
     def _write(self, output: Output, sink: WriteSink) -> None:
         session, inputs = self.session, self.inputs()
@@ -64,7 +65,10 @@ class Job(Run):
 
         def join(parts: list[Sequence[Fragment]], schema: pa.Schema | None, folder: str) -> list[str]:
             tasks = [session.task(PartTask, sink, part, schema, folder) for part in parts]
-            return [outcome.result for outcome in session.run("write" * bool(tasks), tasks)]
+            outcomes = list(session.run("write" * bool(tasks), tasks))
+            for outcome in outcomes if self.steps else ():
+                self.steps[-1].note_time(outcome.spent)
+            return [outcome.result for outcome in outcomes]
 
         self.bad_records_path = output.publish(sink, fragments, join, list(session.bad_records))
 

@@ -119,6 +119,7 @@ def _shuffled(session: Session, left: Written, right: Written, shuffle: Joining,
         both.heavy.add(key, count)
     note_heavy(step, both.heavy)
     step.partitions = partitions_for(both.raw_size, session.settings)
+    step.unrepaired_loads = skew.unrepaired_loads(step)
     hot = {item.encoded: item for item in _hot_keys(left, right, shuffle, step.partitions)}
     worst = max(hot.values(), key=lambda item: item.cells, default=None)
     explodes = sum(item.left * item.right for item in hot.values()) > _DWARFS * both.rows

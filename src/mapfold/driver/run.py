@@ -6,12 +6,10 @@ import sysconfig
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import TypeVar
 
-import platformdirs
-
-from mapfold import plan, rejects
+from mapfold import history, plan, rejects
 from mapfold.context import Conventions
 from mapfold.destinations import destination_for
 from mapfold.driver import placement
@@ -19,7 +17,7 @@ from mapfold.driver.journal import Journal
 from mapfold.driver.scheduler import Scheduler
 from mapfold.driver.session import Progress, Session
 from mapfold.driver.shuffling import OrderMatters
-from mapfold.errors import Error, Lost, MergeError, OutputError, WrongCut, writing
+from mapfold.errors import Error, Lost, OutputError, WrongCut, writing
 from mapfold.fingerprint import digest
 from mapfold.listing import list_files
 from mapfold.pickling import class_definitions, stamp_of
@@ -29,6 +27,7 @@ from mapfold.settings import Settings, is_yarn
 from mapfold.tasks.joins import MixedKeys
 from mapfold.tasks.task import Setup
 from mapfold.version import __version__
+from mapfold.wording import counted
 from mapfold.workspace import WorkFolder
 
 T = TypeVar("T")
@@ -45,12 +44,18 @@ _NO_EFFECT = {
 
 class Run:
     session: Session
-    resumable = True
+    session_type = Session
+    is_real = True  # a run on a sample keeps nothing
 
     def __init__(self, nodes: list[plan.Node], settings: Settings, progress: Progress) -> None:
         self.nodes, self.settings, self._progress = nodes, settings, progress
         reads = (node for node in nodes if isinstance(node, plan.Read))
-        self.files = {read: list_files(read.paths, read.encoding, settings.work_dir) for read in reads}
+        self._began = time.perf_counter()
+        try:
+            self.files = {read: list_files(read.paths, read.encoding, settings.work_dir) for read in reads}
+        except Error:
+            with self.reported():
+                raise
         inputs = (file for files in self.files.values() for file in files)
         if settings.report and any(map(destination_for(settings.report).holds, inputs)):
             shown = systems.without_secrets(settings.report)
@@ -81,9 +86,9 @@ class Run:
 
     @contextmanager
     def running(self) -> Iterator[WorkFolder]:
-        began, settings = time.perf_counter(), self.settings
-        resume = settings.resume and self.resumable
-        with closing(WorkFolder(self.work_dir, self._identity() if self.resumable else "", resume)) as folder:
+        settings = self.settings
+        resume = settings.resume and self.is_real
+        with closing(WorkFolder(self.work_dir, self._identity() if self.is_real else "", resume)) as folder:
             self._journal = Journal(folder.path)
             try:
                 with closing(Scheduler(settings, self._journal, folder.shared)) as scheduler:
@@ -97,23 +102,62 @@ class Run:
                         settings.lift,
                         Conventions.here(),
                     )
-                    self.session = Session(settings, setup, scheduler, self._progress)
+                    self.session = self.session_type(settings, setup, scheduler, self._progress)
                     yield folder
-                    self.session.close()
+                    self._tell_of_bad_records()
             except (Error, KeyboardInterrupt) as error:
-                if (
-                    self.resumable
-                    and len(self._journal)
-                    and not isinstance(error, MergeError)
-                    and "max_bad_records=" not in str(error)
-                ):
+                if self.is_real and len(self._journal) and getattr(error, "resumable", True):
                     self._keep(folder, error)
                 raise
-        self._tell_of_bad_records()
-        self.report.seconds = time.perf_counter() - began
-        if path := settings.report:
+
+    @contextmanager
+    def reported(self) -> Iterator[None]:
+        """Keep the report, whether the job fails or not."""
+        try:
+            yield
+        except (Error, KeyboardInterrupt) as error:
+            if self.is_real:
+                with suppress(Error):
+                    self._save_report(error)
+            raise
+        if self.is_real:
+            self._save_report(None)
+
+    def _save_report(self, error: BaseException | None) -> None:
+        """A job that was refused before it began leaves the user's own report file alone."""
+        began = hasattr(self, "session")
+        if began:
+            self.session.close()
+        report, path = self.report if began else Report(), self.settings.report
+        report.job, report.seconds = self._title(), time.perf_counter() - self._began
+        report.started = time.strftime("%Y-%m-%d %H:%M:%S %z", time.localtime(time.time() - report.seconds))
+        report.error = (error and f"{type(error).__name__}: {error}") or None
+        if finding := getattr(error, "finding", None):
+            report.findings.append(finding)
+        history.keep(report.to_dict())
+        if path and began:
+            text = report.to_html() if path.endswith(".html") else f"{report.to_json()}\n"
             with writing(f"the report {systems.without_secrets(path)}, though the job ran"):
-                systems.put(path, f"{self.report.to_json()}\n".encode())
+                systems.put(path, text.encode())
+
+    def _title(self) -> str:
+        script = getattr(sys.modules.get("__job__") or sys.modules.get("__main__"), "__file__", None) or ""
+        paths = [
+            systems.without_secrets(path)
+            for node in self.nodes
+            if isinstance(node, plan.Read)
+            for path in node.paths
+        ]
+        name = (
+            "A job"
+            if os.path.basename(script) in ("", "__main__.py", "mapfold") or "site-packages" in script
+            else os.path.basename(script)
+        )
+        return (
+            name
+            + f" on {', '.join(paths[:2])}" * bool(paths)
+            + f" and {len(paths) - 2:,} more" * (len(paths) > 2)
+        )
 
     def persist(self, work: Callable[[], T]) -> T:
         """Do the job's work. To mend a fault it starts over, and the journal gives what was done already."""
@@ -129,25 +173,28 @@ class Run:
                     read: [file._replace(careful=True) for file in files]
                     for read, files in self.files.items()
                 }
-            self.session = Session(self.settings, self.session.setup, self.session.scheduler, self._progress)
+            self.session = self.session_type(
+                self.settings, self.session.setup, self.session.scheduler, self._progress
+            )
 
     def _keep(self, folder: WorkFolder, error: BaseException) -> None:
         self._journal.tidy()
         folder.keep()
         count = len(self._journal)
-        hint = f"To reuse the {count} finished task{'s' * (count > 1)}, run the same job with resume=True (--resume)."
+        hint = (
+            f"To reuse the {counted(count, 'finished task')}, run the same job with resume=True (--resume)."
+        )
         error.args = ("\n".join([*map(str, error.args[:1]), hint]), *error.args[1:])
 
     def _tell_of_bad_records(self) -> None:
         found, path = list(self.session.bad_records), self.bad_records_path
-        if not found or not self.resumable:
+        if not found or not self.is_real:
             return
         if path is None:
-            folder = platformdirs.user_state_dir("mapfold")
-            with writing(f"the bad records to {folder}"):
-                os.makedirs(folder, 0o700, exist_ok=True)
-                handle, path = tempfile.mkstemp(".jsonl", time.strftime("bad-records-%Y%m%d-%H%M%S-"), folder)
+            with writing("the bad records to your state folder"):
+                prefix = time.strftime("bad-records-%Y%m%d-%H%M%S-")
+                handle, path = tempfile.mkstemp(".jsonl", prefix, history.private_folder())
                 with open(handle, "wb") as file:
                     file.write(rejects.encoded(found))
-        message = f"{len(found):,} bad record{'s' * (len(found) > 1)} set aside in {path}. The first: {found[0].error}"
+        message = f"{counted(len(found), 'bad record')} set aside in {path}. The first: {found[0].error}"
         self.session.find(Finding.of("bad_records", message, count=len(found), path=path), urgent=True)

@@ -5,7 +5,7 @@ import dataclasses
 from mapfold import plan
 from mapfold.driver import splits
 from mapfold.driver.job import Job
-from mapfold.driver.session import Input, Logged, size_of
+from mapfold.driver.session import Input, Silent, size_of
 from mapfold.errors import MergeError
 from mapfold.report import Finding
 from mapfold.settings import MB, Settings
@@ -17,20 +17,15 @@ _PLACES = 32
 _SECONDS = 0.5
 
 
-class _Silent(Logged):
-    def announce(self, finding: Finding) -> None:
-        pass
-
-
 class SampledJob(Job):
     """A job in this process, on the first records at places spread over each input. It keeps nothing."""
 
-    resumable = False
+    is_real = False
     sample_size = 4 * MB
 
     def __init__(self, node: plan.Node, settings: Settings) -> None:
         super().__init__(
-            node, dataclasses.replace(settings, on="inline", report=None, task_timeout=None), _Silent()
+            node, dataclasses.replace(settings, on="inline", report=None, task_timeout=None), Silent()
         )
 
     def evaluate(self, node: plan.Node, parents: list[list[Input]]) -> list[Input]:

@@ -15,7 +15,7 @@ from mapfold.errors import Error
 from mapfold.executors.base import Executor
 from mapfold.executors.local import Local, Surroundings, has_idle_workers
 from mapfold.executors.threads import Threads
-from mapfold.report import Finding
+from mapfold.report import Attempt, Finding
 from mapfold.settings import MB, Settings, cores, is_cluster, is_url
 from mapfold.tasks.task import Outcome, Task
 
@@ -30,7 +30,8 @@ class Scheduler:
         self._folder = folder
         self._journal, self._threaded = journal, False
         self.slow: Slow | None = None
-        self._settings, self._began, self._work = settings, time.perf_counter(), 0.0
+        self.timeline: list[Attempt] = []
+        self._settings, self._began, self._work = settings, time.monotonic(), 0.0
         self._executor: Executor | None = None
         self._around = Surroundings.here(settings)
         if settings.on == "local" or (settings.on == "auto" and settings.task_timeout):
@@ -53,7 +54,7 @@ class Scheduler:
     def placement_finding(self) -> Finding | None:
         if not is_cluster(self._settings.on):
             return None
-        return placement.finding(self._work, time.perf_counter() - self._began, cores())
+        return placement.finding(self._work, time.monotonic() - self._began, cores())
 
     def _in_threads(self, batch: Batch) -> None:
         """Run tasks in threads for as long as they are all kernels, and no workers have been started."""
@@ -102,7 +103,7 @@ class Scheduler:
             self._executor.close()
 
     def run(
-        self, tasks: Sequence[Task], done: Callable[[], None], heaviest_first: bool = False
+        self, phase: str, tasks: Sequence[Task], done: Callable[[], None], heaviest_first: bool = False
     ) -> Generator[Outcome, None, None]:
         """The outcomes in the order of the tasks. Closing the generator stops those under way."""
 
@@ -112,7 +113,20 @@ class Scheduler:
             self._work += outcome.seconds
             done()
 
-        batch = Batch(tasks, accepted)
+        def log(task: Task, worker: str, began: float, ended: str) -> None:
+            times = (round(moment - self._began, 4) for moment in (began, time.monotonic()))
+            attempt = Attempt(
+                worker or "the cluster",
+                phase,
+                task.about,
+                task.place.attempt + 1,
+                next(times),
+                next(times),
+                ended,
+            )
+            self.timeline.append(attempt)
+
+        batch = Batch(tasks, accepted, log)
         for index, task in enumerate(tasks):
             if outcome := self._journal.get(task.name):
                 batch.ended[index] = outcome
@@ -136,8 +150,8 @@ class Scheduler:
                     raise answer
                 yield answer
         finally:
-            for future in batch.running if self._executor else ():
-                self._executor.cancel(future)  # type: ignore[union-attr]
+            while self._executor and batch.running:
+                batch.stop(self._executor, next(iter(batch.running)))
         self.slow = self.slow or batch.slowest()
 
     def _run_inline(self, batch: Batch, index: int) -> None:

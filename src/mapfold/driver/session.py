@@ -43,6 +43,11 @@ class Logged:
         logging.getLogger("mapfold").warning("%s", finding)
 
 
+class Silent(Logged):
+    def announce(self, finding: Finding) -> None:
+        pass
+
+
 class Input(NamedTuple):
     """What a task will read and apply. `step` is the one whose reduce phase that is, if any."""
 
@@ -84,7 +89,7 @@ class Session:
     ) -> Generator[Outcome, None, None]:
         """A phase with no name shows no progress."""
         done = self._progress.phase(name, len(tasks)) if name else lambda: None
-        return self.scheduler.run(tasks, done, heaviest_first)
+        return self.scheduler.run(name or "check", tasks, done, heaviest_first)
 
     def run_one(self, task: Task) -> Outcome:
         [outcome] = self.run("", [task])
@@ -103,6 +108,9 @@ class Session:
         self.note(inputs, outcomes, step)
         if step:
             step.output_records = step.map_output_records
+        for item, outcome in zip(inputs, outcomes):
+            if owner := step or item.step:
+                owner.output_bytes += sum(outcome.files.values())
         return outcomes
 
     def step(self, name: str) -> Step:
@@ -121,12 +129,15 @@ class Session:
             self.set_aside(outcome.bad_records)
             if owner := step or item.step:
                 owner.note_functions(outcome.obstacles, maps=step is not None)
+                owner.note_time(outcome.spent)
             if item.step:
-                item.step.tasks.append(task_report("reduce", outcome, outcome.shuffled))
+                item.step.tasks.append(_task_report("reduce", outcome, outcome.shuffled))
                 item.step.output_records += outcome.records_in if step else outcome.records_out
             if step:
-                step.tasks.append(task_report("map", outcome, outcome.records_in))
+                step.tasks.append(_task_report("map", outcome, outcome.records_in))
                 step.input_records += outcome.records_in
+                step.input_bytes += 0 if item.step else item.source.size
+                step.map_output_bytes += outcome.bytes_out
                 step.map_output_records += outcome.records_out
 
     def set_aside(self, records: Sequence[Rejected]) -> None:
@@ -135,7 +146,15 @@ class Session:
             source, line, error, _ = list(self.bad_records)[most]
             raise too_many(most, f"{error}\n  at {source}" + f", line {line}" * (line is not None))
 
+    def note_between(self, phase: str, outcomes: Sequence[Outcome], step: Step) -> None:
+        """Count tasks that run between a step's map and reduce phases."""
+        for outcome in outcomes:
+            step.tasks.append(_task_report(phase, outcome, outcome.shuffled))
+            step.note_time(outcome.spent)
+            self.counters.update(outcome.counters)
+
     def close(self) -> None:
+        self.report.timeline = self.scheduler.timeline
         self.report.on, self.report.counters = self.scheduler.place, dict(sorted(self.counters.items()))
         for step in self.report.steps:
             loads = [task.records for task in step.tasks if task.phase == "reduce"]
@@ -149,7 +168,7 @@ class Session:
             self.find(finding, urgent=False)
 
 
-def task_report(phase: str, outcome: Outcome, records: int) -> TaskReport:
+def _task_report(phase: str, outcome: Outcome, records: int) -> TaskReport:
     return TaskReport(
         phase, outcome.host, records, outcome.seconds, outcome.attempts, outcome.reused, outcome.near
     )

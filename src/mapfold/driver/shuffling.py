@@ -9,7 +9,7 @@ from mapfold.checks.sampling import Refuted
 from mapfold.columns import packing
 from mapfold.columns.groups import Position
 from mapfold.driver import ranges, skew
-from mapfold.driver.session import Input, Session, size_of, task_report
+from mapfold.driver.session import Input, Session, size_of
 from mapfold.errors import MergeError
 from mapfold.report import HeavyKey, Step
 from mapfold.settings import MB, Settings
@@ -25,7 +25,7 @@ from mapfold.tasks.task import Outcome
 _RANGE_SIZE = 128 * MB
 _SAMPLES_PER_PARTITION = 256
 _COARSE_BUFFERS = 8  # in the range of one merge task
-_WORTH_A_ROUND = 20_000  # records of one key
+_FEW, _WORTH_A_ROUND = 5, 20_000  # records of one key
 
 
 class OrderMatters(Exception):
@@ -82,7 +82,7 @@ def _checked_maps(session: Session, inputs: Sequence[Input], shuffle: Shuffle) -
     except Refuted as refuted:
         if not refuted.droppable:
             raise MergeError(str(refuted), refuted.finding) from None
-        message = f"{refuted} The step ran without it, so its result is right."
+        message = f"{refuted} The step runs without it, so its result is right."
         session.find(dataclasses.replace(refuted.finding, message=message), urgent=True)
     shuffle.combines = False
     return _checked_maps(session, inputs, shuffle)
@@ -102,6 +102,7 @@ def map_side(session: Session, inputs: Sequence[Input], shuffle: Shuffle, step: 
         for key, count in packing.unpack(result.heavy):
             written.heavy.add(key, count)
     step.shuffled_records += written.rows
+    step.combined_bytes += written.raw_size
     step.shuffled_bytes += sum(run.size for run in written.runs)
     step.spills += sum(max(0, len(result.runs) - 1) for result in results)
     _merge_down(session, written, shuffle, _samples(inputs, session.settings), step)
@@ -140,7 +141,7 @@ def _merge_down(session: Session, written: Written, shuffle: Shuffle, samples: i
         )
         tasks = [merge_tasks(session, Written(group, written.heavy), shuffle, rate) for group in groups]
         outcomes = list(session.run("merge", [task for own in tasks for task in own]))
-        step.tasks += [task_report("merge", outcome, outcome.shuffled) for outcome in outcomes]
+        session.note_between("merge", outcomes, step)
         merged = (outcome.result for outcome in outcomes)
         chains = [list(filter(None, islice(merged, len(own)))) for own in tasks]
     written.runs = [run for chain in chains for run in chain]
@@ -152,7 +153,11 @@ def cut_above(weight: float, partitions: int, shuffle: Shuffle, settings: Settin
         return math.inf
     if not shuffle.joins_pieces:
         return 0
-    return weight / partitions / 5 if settings.partitions else max(weight / partitions, _WORTH_A_ROUND)
+    return (
+        max(weight / partitions / 5, _FEW)
+        if settings.partitions
+        else max(weight / partitions, _WORTH_A_ROUND)
+    )
 
 
 def reduce_side(
@@ -164,7 +169,9 @@ def reduce_side(
     step.partitions = shuffle.partitions or partitions_for(
         size, settings, busy=followed or shuffle.runs_user_code
     )
-    if not shuffle.cuts and not shuffle.combines and (finding := skew.hot_key(written.heavy, step)):
+    if shuffle.cuts or shuffle.combines:
+        step.unrepaired_loads = skew.unrepaired_loads(step)
+    elif finding := skew.hot_key(written.heavy, step):
         session.find(finding, urgent=step.map_output_records >= _WORTH_A_ROUND)
     weight = sum(weight for run in written.runs for _, weight in run.sample)
     units = ranges.units(written.runs, cut_above(weight, step.partitions, shuffle, settings))
@@ -187,10 +194,9 @@ def reduce_side(
         wholes.append(whole)
     if pieces:
         outcomes = list(session.run("reduce hot keys", [session.task(PieceTask, piece) for piece in pieces]))
-        step.tasks += [task_report("reduce", outcome, outcome.shuffled) for outcome in outcomes]
+        session.note_between("reduce", outcomes, step)
         owners = {whole.start.key: whole for whole in wholes if whole.start and whole.start.run >= 0}
         for piece, outcome in zip(pieces, outcomes):
-            session.counters.update(outcome.counters)
             if piece.stop and outcome.result:
                 owners[piece.stop.key].earlier += (outcome.result,)
     return [Input(whole, (), step) for whole in wholes]

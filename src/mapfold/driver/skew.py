@@ -45,6 +45,17 @@ def hot_key(heavy: HeavyKeys, step: Step) -> Finding | None:
     )
 
 
+def unrepaired_loads(step: Step) -> list[int]:
+    """A key that outweighs an even share has a task to itself, and the other records are shared evenly."""
+    loads, left = list[int](), step.map_output_records
+    for heavy in step.heavy_keys[: step.partitions - 1]:
+        if (count := round(heavy.share * step.map_output_records)) * (step.partitions - len(loads)) > left:
+            loads.append(count)
+            left -= count
+    others = step.partitions - len(loads)
+    return loads + [round(left / others)] * others
+
+
 def slow_task(slow: Slow) -> Finding:
     return Finding.of(
         "skew",

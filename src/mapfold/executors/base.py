@@ -24,6 +24,10 @@ class Executor(abc.ABC):
         """Whether a machine that holds its input is free, or none is known to hold it."""
         return True
 
+    def worker_of(self, future: Future[Outcome]) -> str:
+        """The name of the worker that has a task, if that is known before it answers."""
+        return ""
+
     @abc.abstractmethod
     def submit(self, task: Task) -> Future[Outcome]: ...
 

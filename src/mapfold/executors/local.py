@@ -114,6 +114,8 @@ class Local(Executor):
         self.slots, self._around, self._stamp = slots, around, around.stamp()
         self._ready: list[_Worker] = []
         self._busy: dict[Future[Outcome], _Worker] = {}
+        self._pids: dict[Future[Outcome], int] = {}
+        self._numbers: dict[int, int] = {}
         with _lock:
             while _idle and len(self._ready) < slots:
                 worker = _idle.pop()
@@ -123,12 +125,15 @@ class Local(Executor):
                     worker.stop()
         self._ready += [_Worker(self._around, self._stamp) for _ in range(slots - len(self._ready))]
 
+    def worker_of(self, future: Future[Outcome]) -> str:
+        return f"worker {self._numbers.setdefault(self._pids.pop(future), len(self._numbers) + 1)}"
+
     def submit(self, task: Task) -> Future[Outcome]:
         future: Future[Outcome] = Future()
         request = pickle.dumps(task, pickle.HIGHEST_PROTOCOL)
         worker = self._ready.pop() if self._ready else _Worker(self._around, self._stamp)
         thread = threading.Thread(target=self._await, args=(worker, request, future), daemon=True)
-        self._busy[future] = worker
+        self._busy[future], self._pids[future] = worker, worker.process.pid
         thread.start()
         return future
 

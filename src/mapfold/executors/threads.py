@@ -18,6 +18,9 @@ class Threads(Executor):
         self.slots = slots
         self._running: dict[Future[Outcome], tuple[threading.Thread, threading.Event]] = {}
 
+    def worker_of(self, future: Future[Outcome]) -> str:
+        return "threads"
+
     def submit(self, task: Task) -> Future[Outcome]:
         future, stop = Future[Outcome](), threading.Event()
         thread = threading.Thread(

@@ -1,5 +1,6 @@
-"""The input of `mapper_raw`: a private, decompressed copy of each file."""
+"""The input of `mapper_raw`: a private copy of each file."""
 
+import dataclasses
 import os
 import shutil
 from collections.abc import Iterator, Sequence
@@ -10,18 +11,18 @@ from mapfold.storage import File
 from mapfold.streaming.attachments import private_folder
 
 
+@dataclasses.dataclass(frozen=True)
 class RawFiles(Format):
+    decompresses: bool
+
     def own_splits(self, files: Sequence[File], size: int | None) -> list[Piece]:
-        return [Piece(file, size=self.weight(file)) for file in files]
+        return [Piece(file.anchored(), size=self.weight(file)) for file in files]
 
     def read(self, piece: Piece, needs: Needs) -> Iterator[Chunk]:
-        file = piece.file
+        file = piece.file if self.decompresses else piece.file._replace(compression="")
         name = os.path.basename(file.name[: len(file.name) - len(file.compression)])
         with private_folder() as folder:
             with open(path := os.path.join(folder, name), "wb") as copy, file.open() as stream:
                 shutil.copyfileobj(stream, copy, MB)
-            yield Chunk(
-                [(path, file.name if is_url(file.name) else f"file://{file.name}")],
-                lambda index: file.name,
-                file.size,
-            )
+            uri = file.name if is_url(file.name) else os.path.normpath(file.path)
+            yield Chunk([(path, uri)], lambda index: file.name, file.size)

@@ -1,7 +1,6 @@
 """A file that defines an `MRJob`. Each task runs it afresh, as mrjob's tasks do."""
 
-import os
-import re
+import ast
 import sys
 import types
 from typing import Any, NamedTuple
@@ -11,47 +10,42 @@ from mapfold.mrjob import shim
 from mapfold.mrjob.api.arguments import Launch
 from mapfold.mrjob.api.job import MRJob, refusal
 
+_GUARDS = ("__name__ == '__main__'", "'__main__' == __name__")
+_NEVER_CALLED = ("configure_options", "load_options", "run_mapper", "run_combiner", "run_reducer")
+
 
 class Script(NamedTuple):
     path: str
     source: bytes
-    name: str
     launch: Launch
 
-    @classmethod
-    def of(cls, module: types.ModuleType, source: bytes, launch: Launch) -> "Script":
-        """The job is the class that the file runs, or else the only one that no other derives from."""
-        jobs = {
-            name: item
-            for name, item in vars(module).items()
-            if isinstance(item, type) and issubclass(item, MRJob) and item is not MRJob
-        }
-        named = [
-            name
-            for name in re.findall(r"^[^#\n]*?(\w+)(?:\(\))?\.run\(\)", source.decode("latin-1"), re.M)
-            if name in jobs
-        ]
-        leaves = [
-            name for name, job in jobs.items() if not any(job in other.__mro__[1:] for other in jobs.values())
-        ]
-        if len(found := list(dict.fromkeys(named)) or leaves) != 1:
-            raise UsageError(f"{launch.path} must define one MRJob, or end with a call such as MyJob.run().")
-        if dropped := [
-            name
-            for name in ("configure_options", "load_options", "run_mapper", "run_combiner", "run_reducer")
-            if hasattr(jobs[found[0]], name)
-        ]:
-            raise refusal(dropped[0])
-        return cls(os.path.abspath(launch.path), source, found[0], launch)
-
-    def job_in(self, module: types.ModuleType) -> Any:
-        kind = getattr(module, self.name)
-        kind.mapfold_launch = self.launch
-        return kind()
+    def _job_class(self) -> Any:
+        """The one that the file runs, its main block included, or else the only one that no other derives from."""
+        tree = ast.parse(self.source, self.path)
+        for node in tree.body:
+            if isinstance(node, ast.If) and ast.unparse(node.test) in _GUARDS:
+                node.test = ast.copy_location(ast.Constant(True), node.test)
+        module = sys.modules["__job__"] = types.ModuleType("__job__")
+        module.__file__ = self.path
+        try:
+            exec(compile(tree, self.path, "exec"), vars(module))
+        except shim.Started as started:
+            return started.args[0]
+        jobs = {item for item in vars(module).values() if isinstance(item, type) and issubclass(item, MRJob)}
+        if len(leaves := jobs - {base for job in jobs for base in job.__mro__[1:]} - {MRJob}) != 1:
+            raise UsageError(
+                f"{self.launch.path} must define one MRJob, or end with a call such as MyJob.run()."
+            )
+        return leaves.pop()
 
     def fresh_job(self) -> Any:
         shim.install()
-        module = sys.modules["__job__"] = types.ModuleType("__job__")
-        module.__file__ = self.path
-        exec(compile(self.source, self.path, "exec"), vars(module))
-        return self.job_in(module)
+        MRJob.mapfold_launch, before = self.launch, sys.argv
+        sys.argv = [self.path, *self.launch.args]
+        try:
+            kind = self._job_class()
+            if dropped := [name for name in _NEVER_CALLED if hasattr(kind, name)]:
+                raise refusal(dropped[0])
+            return kind()
+        finally:
+            sys.argv = before

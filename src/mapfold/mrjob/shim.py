@@ -9,6 +9,10 @@ from typing import Any
 _MODULES = ("job", "step", "protocol", "compat", "util", "py2")
 
 
+class Started(BaseException):
+    """A script has called `run` on the class that is this exception's argument."""
+
+
 class _Finder:
     @staticmethod
     def find_spec(name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:

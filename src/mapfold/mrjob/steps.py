@@ -183,7 +183,8 @@ class Planner:
     def node(self, workers: int) -> plan.Node:
         conf, name = self._workplaces[0].conf, self._job.hadoop_input_format() or ""
         known = name if name.startswith("org.apache.hadoop.") else "TextInputFormat"
-        format = RawFiles() if self._steps[0]["mapper_raw"] else input_for(known, conf, maps=workers)
+        raw = RawFiles(decompresses=getattr(self._job.options, "runner", None) in ("local", "hadoop"))
+        format = raw if self._steps[0]["mapper_raw"] else input_for(known, conf, maps=workers)
         node = read(self._job.options.args or ["-"], format)
         for number, workplace in enumerate(self._workplaces):
             phases = self._phases(number)

@@ -1,12 +1,15 @@
 """Pipes lines through a command, in bulk and with no shell."""
 
+import ctypes
 import dataclasses
 import fcntl
+import functools
 import os
 import re
 import select
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -16,32 +19,37 @@ from contextlib import contextmanager, suppress
 from itertools import chain
 from typing import IO, NamedTuple
 
-from mapfold import context
+from mapfold import clock, context
 from mapfold.errors import TaskError
 from mapfold.formats import stretches
 from mapfold.formats.base import RECORD_LIMIT, STRETCH, Chunk
 from mapfold.formats.text import ByteLines
-from mapfold.settings import KB, MB
+from mapfold.settings import KB, MB, is_url
 from mapfold.streaming.attachments import Attachment, private_folder, task_folder
 from mapfold.streaming.conf import Conf
 from mapfold.streaming.lines import Filter, lines_of
 
 _COUNTER = re.compile(rb"reporter:counter:([^,]*),([^,]*),([-+]?[0-9]{1,19})\s*")
+_prctl = getattr(ctypes.CDLL(None), "prctl", None)  # only Linux has it
+_END_WITH_PARENT = functools.partial(_prctl, 1, int(signal.SIGKILL)) if _prctl else None
 
 
 class Workplace(NamedTuple):
-    """What a job's programs find around them. `scheme` goes before the local path of an input."""
+    """What a job's programs find around them. A local input is named by `scheme`, and its path from `home`."""
 
     conf: Conf
     variables: dict[str, str]
     attachments: tuple[Attachment, ...]
-    scheme: str = "file:"
+    scheme: str
+    home: str = ""
 
     @contextmanager
     def entered(self, maps: bool) -> Iterator[tuple[str, dict[str, str]]]:
         """A folder to run in, and the variables to add to the environment."""
         with task_folder(self.attachments) as folder:
-            yield folder, self.conf.environment(maps, self.scheme) | self.variables
+            if (file := context.place().file) and not is_url(file):
+                file = self.scheme + (os.path.normpath(os.path.join(self.home, file)) if self.home else file)
+            yield folder, self.conf.environment(maps, file) | self.variables
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,7 +79,8 @@ class Command(Filter):
             self._start(folder, variables, log) as child,
         ):
             try:
-                for data in _whole_lines(self._exchange(child, chain([first], blocks), log), self.title):
+                output = clock.timed(clock.USER_CODE, self._exchange(child, chain([first], blocks), log))
+                for data in _whole_lines(output, self.title):
                     yield Chunk(ByteLines(data), lambda index: f"a line from the {self.title}")
             except BaseException:
                 child.kill()
@@ -91,6 +100,7 @@ class Command(Filter):
                 stderr=log,
                 cwd=folder,
                 env=environment,
+                preexec_fn=None if context.place().number is None else _END_WITH_PARENT,
             )
         except OSError as error:
             there = os.path.isfile(program) or shutil.which(program)

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 
 from mapfold import context
 from mapfold.errors import UsageError
-from mapfold.settings import is_url
 
 RENAMED = {
     "key.value.separator.in.input.line": "mapreduce.input.keyvaluelinerecordreader.key.value.separator",
@@ -83,8 +82,8 @@ class Conf(dict[str, str]):
     def reducers(self) -> int:
         return self.number("mapreduce.job.reduces", 1, most=_MOST_REDUCERS)
 
-    def environment(self, maps: bool, scheme: str) -> dict[str, str]:
-        """For the task that this thread runs. `scheme` goes before a local path."""
+    def environment(self, maps: bool, file: str) -> dict[str, str]:
+        """For the task that this thread runs, which reads `file` if it has a name."""
         place = context.place()
         job, number = f"local{int(place.run[:7], 16)}_0001", place.number or 0
         task = f"{job}_{'m' if maps else 'r'}_{number:06}"
@@ -95,7 +94,7 @@ class Conf(dict[str, str]):
             "mapreduce.task.partition": str(number),
             "mapreduce.task.ismap": str(maps).lower(),
         }
-        if maps and place.file:
-            own["mapreduce.map.input.file"] = place.file if is_url(place.file) else scheme + place.file
+        if maps and file:
+            own["mapreduce.map.input.file"] = file
             own["mapreduce.map.input.start"], own["mapreduce.map.input.length"] = map(str, place[-2:])
         return {variable: value for name, value in (self | own).items() for variable in variables_for(name)}

@@ -2,7 +2,6 @@
 
 import abc
 import dataclasses
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from mapfold import context
+from mapfold.checks.compare import parts_of_line
 from mapfold.checks.sampling import Probe
 from mapfold.checks.subjects import Subject
 from mapfold.columns import buffers, groups, packing
@@ -22,8 +22,6 @@ from mapfold.settings import MB
 from mapfold.streaming.fields import partition_starts
 from mapfold.streaming.lines import Filter, through
 from mapfold.tasks.shuffles import Shuffle
-
-_NUMBER = re.compile(r"(-?[0-9]{1,300}(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,3})?)")
 
 
 class Consumer(abc.ABC):
@@ -79,7 +77,10 @@ class Exchange(Shuffle):
         return partition_starts(self.partitions or 1) if self.hashed else chosen or [None]
 
     def shown(self, key: Any) -> Any:
-        return self.reducer.objects(packing.pack([key]))[0]
+        return self.shown_values(packing.pack([key]))[0]
+
+    def shown_values(self, values: pa.Array) -> list[Any]:
+        return self.reducer.objects(values)
 
     def interprets(self, maps: bool) -> bool:
         return True
@@ -120,7 +121,7 @@ class _OnePass(Subject):
                 record
                 for chunk in consumer.consume(iter(windows))
                 for record in (
-                    map(_words, chunk.records.objects())
+                    map(parts_of_line, chunk.records.objects())
                     if isinstance(chunk.records, ByteLines)
                     else self.values_of(chunk.column)
                 )
@@ -147,11 +148,3 @@ class _OnePass(Subject):
         except Error:
             return False
         return True
-
-
-def _words(line: bytes) -> tuple[Any, ...]:
-    """A line's numbers, which may then differ by rounding, and the text between them."""
-    parts: list[Any] = _NUMBER.split(line.decode(errors="backslashreplace"))
-    parts[::2] = [part.strip() for part in parts[::2]]
-    parts[1::2] = [int(part) if part.lstrip("-").isdigit() else float(part) for part in parts[1::2]]
-    return tuple(part for part in parts if part != "")

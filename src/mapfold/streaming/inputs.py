@@ -44,7 +44,7 @@ class TextInput(Format):
     top_only: bool = False
 
     def own_splits(self, files: Sequence[File], size: int | None) -> list[Piece]:
-        files = [file for file in files if not (self.top_only and "/" in file.below.strip("/"))]
+        files = [file.anchored() for file in files if not (self.top_only and "/" in file.below.strip("/"))]
         goal = sum(file.size for file in files) // self.maps
         pieces = (
             self.splits_of(file, size or max(self.least, min(goal, file.block or self.block)))

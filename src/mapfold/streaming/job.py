@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from mapfold import plan
 from mapfold.errors import UsageError
 from mapfold.formats.base import Format
-from mapfold.settings import as_path, is_url
+from mapfold.settings import as_path
 from mapfold.streaming import attachments
 from mapfold.streaming.aggregate import Aggregating
 from mapfold.streaming.attachments import Attachment
@@ -23,12 +23,7 @@ _CLASS = re.compile(r"([a-z]\w*\.){2,}[A-Z][\w$]*")
 
 
 def read(paths: Sequence[str], format: Format) -> plan.Node:
-    """Paths are made absolute, as tasks see them in their environment and may run in another folder."""
-    whole = (
-        path if path == "-" or is_url(path) else os.path.abspath(path)
-        for path in (as_path("An input", p) for p in paths)
-    )
-    return plan.Read((), tuple(whole), format, "utf-8")
+    return plan.Read((), tuple(as_path("An input", path) for path in paths), format, "utf-8")
 
 
 def applied(node: plan.Node, filters: Iterable[Filter]) -> plan.Node:
@@ -79,7 +74,7 @@ def _settled(options: Options) -> Conf:
 def build(options: Options) -> plan.Node:
     conf, named = _settled(options), options.named
     shipped = attachments.distinct([Attachment.of(*item) for item in options.shipped])
-    workplace = Workplace(conf, options.variables, shipped)
+    workplace = Workplace(conf, options.variables, shipped, "file:", os.getcwd())
     mapper, combiner, reducer = (
         _command(role, options, workplace) for role in ("mapper", "combiner", "reducer")
     )

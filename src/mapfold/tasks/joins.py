@@ -4,11 +4,12 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from mapfold import clock
 from mapfold.columns import buffers, groups, ordering, packing
 from mapfold.columns.blocks import Block, BlockFile
 from mapfold.columns.buffers import Vector
@@ -55,6 +56,9 @@ class Joining(Shuffle):
     def select(self, values: pa.Array) -> pa.Array:
         fields = [values, pa.nulls(len(values))][:: -1 if self.side else 1]
         return packing.tuples(*fields, buffers.from_numpy(np.full(len(values), bool(self.side))))
+
+    def shown_values(self, values: pa.Array) -> list[Any]:
+        return [sides[is_right] for *sides, is_right in packing.unpack(values)]
 
     def matches(self, keys: pa.Array, left: _Side, right: _Side, size: int) -> Iterator[Chunk]:
         """Each key's left values times its right values, at most about `size` bytes at a time."""
@@ -120,6 +124,7 @@ class JoinRange(Source):
     footers: runs.Footers
     segments: list[Segment]
     size: int
+    activity = clock.SHUFFLE
 
     def chunks(self, needs: Needs, scratch: BlockFile, outcome: Outcome) -> Iterator[Chunk]:
         for spans, key in self.segments:
@@ -154,20 +159,10 @@ class Broadcast(ColumnStage):
             if slabs
             else Groups(pa.nulls(0), np.zeros(1, np.int64), self.shuffle.select(pa.nulls(0)))
         )
-        held: list[pa.Array] = []
-        size = 0
-        for chunk in chunks:
-            held.append(pairs := chunk.column)
-            try:
-                ordering.check_keys(pairs.field(0), loose=False)
-            except BadRecord as error:
-                raise chunk.blame(error) from error
-            # Each batch is ranked together with the table's keys, so it should be the larger.
-            if (size := size + pairs.nbytes) >= min(max(8 * table.keys.nbytes, 1 << 21), scratch.buffer // 2):
-                yield from self._look_up(packing.concat(held), table, scratch)
-                held, size = [], 0
-        if held:
-            yield from self._look_up(packing.concat(held), table, scratch)
+        # Each batch is ranked together with the table's keys, so it should be the larger.
+        size = min(max(8 * table.keys.nbytes, 1 << 21), scratch.buffer // 2)
+        for pairs in packing.gathered(map(_checked, chunks), size):
+            yield from self._look_up(pairs, table, scratch)
 
     def _look_up(self, pairs: pa.Array, table: Groups, scratch: BlockFile) -> Iterator[Chunk]:
         keys, values = pairs.flatten()
@@ -182,3 +177,11 @@ class Broadcast(ColumnStage):
         large = _Side(values, np.arange(len(values)), np.ones(len(values), np.int64))
         sides = (large, small) if self.shuffle.side == RIGHT else (small, large)
         return self.shuffle.matches(keys, *sides, window_size(scratch))
+
+
+def _checked(chunk: Chunk) -> pa.Array:
+    try:
+        ordering.check_keys((pairs := chunk.column).field(0), loose=False)
+    except BadRecord as error:
+        raise chunk.blame(error) from error
+    return pairs

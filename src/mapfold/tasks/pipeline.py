@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from mapfold import clock
 from mapfold.bytecode import fields_read, gives_pairs
 from mapfold.columns import packing
 from mapfold.columns.packing import IMMUTABLE, freeze
@@ -156,7 +157,7 @@ class Pipeline:
         self._reading: Iterator[Any] = iter(())
         self._skipped = self._listed = 0
         self._streamed = count(1)
-        self.records_out, self._pairs = 0, False
+        self.records_out, self.bytes_out, self._pairs = 0, 0, False
         self._passes = not ops  # whether chunks may go through whole
 
     def records_in(self) -> int:
@@ -169,7 +170,7 @@ class Pipeline:
             if isinstance(chunk.records, Iterator):
                 yield compress(chunk.records, self._streamed)
                 continue
-            for items in chunk.lists():
+            for items in clock.timed(clock.READING, chunk.lists()):
                 self._skipped += len(self._items)
                 self._listed += len(items)
                 self._items, self._reading = items, iter(items)
@@ -235,7 +236,7 @@ class Pipeline:
         records, rows = self._records(chunks), 4
         while True:
             wanted = rows if self._limit is None else min(rows, self._limit - self.records_out)
-            with self._blaming():
+            with self._blaming(), clock.doing(clock.USER_CODE):
                 column = take(islice(records, wanted))
             if not len(column):
                 return
@@ -262,6 +263,7 @@ class Pipeline:
         for column in self._passed(pairs, take) if self._passes else self._drain(self._chunks, take):
             if len(column):
                 self.records_out += len(column)
+                self.bytes_out += column.nbytes
                 yield column
             if self.records_out == self._limit:
                 return

@@ -50,6 +50,9 @@ class Shuffle(abc.ABC):
         """A shuffled key as the user knows it."""
         return key
 
+    def shown_values(self, values: pa.Array) -> list[Any]:
+        return packing.unpack(self.order.proper(values))
+
     def combine(self, windows: Iterator[Groups]) -> Iterator[pa.Array]:
         """Columns of pairs to shuffle in place of all a map task's rows, for a shuffle of `one_pass`."""
         return (window.pairs() for window in windows)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from mapfold import clock
 from mapfold import keys as key_encoding
 from mapfold.checks.sampling import Checker
 from mapfold.columns import buffers, groups, ordering, packing
@@ -73,7 +74,7 @@ class ShuffleSink(Sink):
 
     shuffle: Shuffle
     samples: int
-    takes_pairs = True
+    takes_pairs, activity = True, clock.SHUFFLE
 
     @property
     def interprets(self) -> bool:

@@ -5,8 +5,9 @@ import dataclasses
 import functools
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
+from mapfold import clock
 from mapfold.columns import blocks
 from mapfold.columns.blocks import Block, BlockFile
 from mapfold.columns.groups import Groups, Order, Position
@@ -124,6 +125,30 @@ class Sample(Source):
             outcome.pace = (marks[-1][0] - marks[1][0]) / (marks[-1][1] - marks[1][1])
 
 
+@dataclasses.dataclass
+class Slice(Source):
+    """The records of a source from number `start` up to `stop`."""
+
+    source: Source
+    start: int
+    stop: int
+    size = 0
+
+    def placed(self, place: Place) -> Place:
+        return self.source.placed(place)
+
+    def chunks(self, needs: Needs, scratch: BlockFile, outcome: Outcome) -> Iterator[Chunk]:
+        seen = 0
+        for chunk in self.source.chunks(dataclasses.replace(needs, bounds=()), scratch, outcome):
+            start, records = max(0, self.start - seen), cast(Any, chunk.records)
+            if start < chunk.rows:
+                yield Chunk(
+                    records[start : self.stop - seen], functools.partial(_shifted, chunk.where, start)
+                )
+            if (seen := seen + chunk.rows) >= self.stop:
+                return
+
+
 def _shifted(where: Callable[[int], str], start: int, index: int) -> str:
     return where(start + index)
 
@@ -137,7 +162,7 @@ def windows(
     outcome: Outcome,
 ) -> Iterator[Groups]:
     """The merged rows of a range, in pieces that are small enough to turn into Python objects."""
-    for slab in runs.slabs(footers, order, scratch.buffer, start, stop):
+    for slab in clock.timed(clock.SHUFFLE, runs.slabs(footers, order, scratch.buffer, start, stop)):
         outcome.shuffled += len(slab)
         yield from slab.windows(window_size(scratch))
 
@@ -156,6 +181,7 @@ class Range(Source):
     size: int
     earlier: tuple[Block, ...] = ()
     number: int = 0
+    activity = clock.SHUFFLE
 
     def placed(self, place: Place) -> Place:
         return place._replace(number=self.number)

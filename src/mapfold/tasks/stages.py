@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, count
 from typing import TypeAlias
 
+from mapfold import clock
 from mapfold.columns.blocks import BlockFile
 from mapfold.errors import NeedsWorker
 from mapfold.formats.base import Chunk, Needs
@@ -84,6 +85,7 @@ class Chain:
                 pipeline.chunks(stage.takes_pairs, functools.partial(self._origin, stages[:stop])),
                 self._scratch,
             )
+            chunks = clock.timed(clock.USER_CODE if stage.runs_user_code else clock.SHUFFLE, chunks)
 
     def _pipeline(self, chunks: Iterator[Chunk], ops: Sequence[Op], limit: int | None) -> Pipeline:
         buffer = self._scratch.buffer
@@ -107,12 +109,15 @@ class Chain:
                 sample = pipeline.sample() if op.trees else None
             elif sample:
                 sample = sample._replace(records=sample.records[:TRIAL_ROWS])  # type: ignore[index]
-            lifted = sample and Lifted(ops[place:], sample, buffer, self._only_kernels)
+            with clock.doing(clock.USER_CODE):
+                lifted = sample and Lifted(ops[place:], sample, buffer, self._only_kernels)
             if lifted and lifted.ops:
                 self._parts.append(pipeline)
                 self._verdicts += [(op, lifted) for op in lifted.ops]
                 return self._pipeline(
-                    lifted.apply(pipeline.chunks(False, lambda first, index: "")),
+                    clock.timed(
+                        clock.USER_CODE, lifted.apply(pipeline.chunks(False, lambda first, index: ""))
+                    ),
                     ops[place + len(lifted.ops) :],
                     limit,
                 )

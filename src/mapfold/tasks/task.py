@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any, ClassVar, NamedTuple
 
-from mapfold import context
+from mapfold import clock, context
 from mapfold.columns.blocks import BlockFile
 from mapfold.context import Conventions, Place
 from mapfold.errors import BadRecord, Error, InputError, NeedsWorker, TaskError, describe, nature_of, working
@@ -34,6 +34,7 @@ class Source(abc.ABC):
     """The input of one task. `size` is about its bytes."""
 
     size: int
+    activity = clock.READING
 
     def hosts(self) -> Sequence[str]:
         return ()
@@ -58,6 +59,7 @@ class Sink(abc.ABC):
     """What one task does with its records."""
 
     takes_pairs = False
+    activity = clock.WRITING
 
     @property
     def interprets(self) -> bool:
@@ -76,6 +78,8 @@ class Outcome:
     shuffled: int = 0
     records_in: int = 0
     records_out: int = 0
+    bytes_out: int = 0  # in memory
+    spent: dict[str, float] = dataclasses.field(default_factory=dict)  # seconds, by activity
     counters: dict[str, int] = dataclasses.field(default_factory=dict)
     seconds: float = 0.0
     busy: float = 0.0  # the seconds in which its thread was running
@@ -150,6 +154,7 @@ class Task(abc.ABC):
             self.setup.conventions.adopt()
         for definition in self.setup.classes:
             definition.load()
+        clock.take()
         scratch = BlockFile(os.path.join(folder, self.name), self.setup.buffer)
         try:
             try:
@@ -163,6 +168,7 @@ class Task(abc.ABC):
             raise
         outcome.counters, outcome.files, outcome.modules = dict(counters), scratch.sizes(), module_stamps()
         outcome.seconds, outcome.busy = time.perf_counter() - began, time.thread_time() - used
+        outcome.spent = clock.take()
         return outcome
 
     @contextmanager
@@ -220,7 +226,7 @@ class RecordTask(Task):
         return lifts and plain and not self.source.interprets and not self.sink.interprets
 
     def _chunks(self, needs: Needs, scratch: BlockFile, outcome: Outcome) -> Iterator[Chunk]:
-        for chunk in self.source.chunks(needs, scratch, outcome):
+        for chunk in clock.timed(self.source.activity, self.source.chunks(needs, scratch, outcome)):
             if self.setup.stop and self.setup.stop.is_set():
                 raise NeedsWorker
             yield chunk
@@ -239,6 +245,7 @@ class RecordTask(Task):
                 only_kernels=lift and bool(self.setup.stop),
             )
 
+        clock.switch(self.sink.activity)
         running = chain(outcome.bad_records, self.setup.lift)
         try:
             result = self.sink.consume(running.last, scratch)
@@ -254,7 +261,7 @@ class RecordTask(Task):
                 error.unlifts = not nature_of(error)  # a value between two functions could not be packed
             raise
         outcome.records_in, outcome.records_out = running.records_in(), running.last.records_out
-        outcome.obstacles = running.obstacles()
+        outcome.obstacles, outcome.bytes_out = running.obstacles(), running.last.bytes_out
         return result
 
 

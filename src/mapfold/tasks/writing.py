@@ -8,6 +8,7 @@ from typing import IO, NamedTuple
 
 import pyarrow as pa
 
+from mapfold import clock
 from mapfold.columns import buffers, ordering, packing
 from mapfold.columns.blocks import Block, BlockFile
 from mapfold.errors import writing
@@ -105,6 +106,7 @@ class PartTask(Task):
     may_be_kernels = True
 
     def work(self, scratch: BlockFile, outcome: Outcome) -> str:
+        clock.switch(clock.WRITING)
         path = os.path.join(self.folder, self.name)
         blocks = [block for fragment in self.fragments for block in fragment.blocks]
 

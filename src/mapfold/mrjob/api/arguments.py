@@ -5,6 +5,8 @@ from typing import Any, NamedTuple, NoReturn
 
 from mapfold.errors import UsageError
 
+_NO_EFFECT = "cleanup cleanup-on-failure hadoop-bin hadoop-streaming-jar local-tmp-dir python-bin"
+
 
 class Launch(NamedTuple):
     """`own` has mapfold's options, and whether each takes a value. `shipped` has tasks' names for file arguments."""
@@ -46,9 +48,11 @@ class Parser(argparse.ArgumentParser):
                 action="store_true",
                 help=argparse.SUPPRESS,
             )
+        for name in _NO_EFFECT.split():
+            self.add_argument(f"--{name}", help=argparse.SUPPRESS)
 
     def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{self.prog}: {message}")
+        raise UsageError(f"{self.prog}: {message}. --help lists the options.")
 
 
 class _Forward(argparse.Action):

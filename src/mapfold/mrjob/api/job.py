@@ -13,6 +13,7 @@ from mapfold.errors import UsageError
 from mapfold.mrjob.api.arguments import Launch, Parser
 from mapfold.mrjob.api.protocol import JSONProtocol, RawValueProtocol
 from mapfold.mrjob.api.step import HOOKS, MRStep, SparkStep
+from mapfold.mrjob.shim import Started
 
 Pairs = Iterable[tuple[Any, Any]]
 _RUN = "run the job with `mapfold run`, and read what it writes"
@@ -80,7 +81,7 @@ class MRJob:
 
     @classmethod
     def run(cls) -> None:
-        """`mapfold run` runs the job."""
+        raise Started(cls)
 
     def configure_args(self) -> None:
         pass

@@ -1,0 +1,1 @@
+"""Follows a few records through one step of a job."""
