@@ -2,7 +2,8 @@
 
 python3 dev.py mapfold ARGUMENTS    the mapfold command
 python3 dev.py test [ARGUMENTS]     the tests
-python3 dev.py lint                 ruff and mypy
+python3 dev.py lint                 ruff, mypy and import-linter
+python3 dev.py fuzz TARGET [...]    atheris on one of the parsers
 python3 dev.py bench [NAME] [...]   benchmarks/NAME.py, or run.py; PySpark needs Java 17 or later
 """
 
@@ -36,15 +37,17 @@ def install(extra):
 def main(command="", *arguments):
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("mapfold needs Python 3.11 or later.")
-    if command not in ("mapfold", "test", "lint", "bench"):
+    if command not in ("mapfold", "test", "lint", "fuzz", "bench"):
         sys.exit(__doc__)
     install("" if command == "mapfold" else command)
     if command != "mapfold":
         os.chdir(ROOT)
     if command == "lint":
-        checks = (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"])
-        sys.exit(max(subprocess.run([PYTHON, "-m", *check]).returncode for check in checks))
+        checks = (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports", "--no-cache"])
+        sys.exit(max(subprocess.run([VENV / "bin" / tool, *words]).returncode for tool, *words in checks))
     start = ["-m", "pytest" if command == "test" else "mapfold"]
+    if command == "fuzz":
+        start = ["tests/fuzzing.py"]
     if command == "bench":
         named = arguments and not arguments[0].startswith("-")
         start, arguments = [f"benchmarks/{arguments[0] if named else 'run'}.py"], arguments[bool(named) :]

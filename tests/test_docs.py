@@ -4,6 +4,7 @@ A `python` block whose first line is `# name.py` is saved under that name. A `py
 doctest. In a `console` block, the text under each `$` command is what it prints on stdout.
 """
 
+import dataclasses
 import doctest
 import os
 import re
@@ -14,7 +15,11 @@ from pathlib import Path
 import pytest
 from conftest import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+import mapfold as mf
+from mapfold.cli.main import commands
+from mapfold.settings import Settings
+
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 
@@ -47,3 +52,10 @@ def run_page(page, tmp_path, monkeypatch):
                 done = subprocess.run(command, shell=True, capture_output=True, text=True)
                 assert doctest.OutputChecker().check_output(expected, done.stdout, FLAGS), done
                 assert done.returncode == 0 or "2>&1" in command, done
+
+
+def test_the_reference_is_complete():
+    text = (ROOT / "docs/reference.md").read_text()
+    names = [*mf.__all__, *(field.name for field in dataclasses.fields(Settings))]
+    assert [name for name in names if f"`{name}`" not in text] == ["__version__"]
+    assert all(f"`mapfold {name}" in text for name in commands.list_commands(None))

@@ -11,11 +11,13 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from typing import NamedTuple
 
-from mapfold.errors import Error, NeedsWorker, TaskError
+from mapfold.checks.sampling import Refuted
+from mapfold.errors import Error, NeedsWorker, TaskError, WrongCut
 from mapfold.executors.base import Executor, WorkerLost
 from mapfold.executors.threads import Threads
 from mapfold.remote import systems
 from mapfold.settings import KB
+from mapfold.tasks.standins import NotPlain
 from mapfold.tasks.task import ATTEMPTS, Outcome, Task
 
 _SLOW_FACTOR, _SLOW_SECONDS = 3, 2.0
@@ -146,7 +148,12 @@ class Batch:
     def settle(self, attempt: _Attempt, answer: Outcome | BaseException) -> None:
         number, task, began, worker = attempt
         if not isinstance(answer, Outcome | NeedsWorker):
-            self._log(task, worker, began, "failed")
+            self._log(
+                task,
+                worker,
+                began,
+                "stopped" if isinstance(answer, Refuted | NotPlain | WrongCut) else "failed",
+            )
         if isinstance(answer, Outcome):
             self._log(task, worker or answer.host, began, "done")
             answer.attempts, self.times[number], self.ended[number] = (

@@ -57,7 +57,9 @@ def _step(step: dict[str, Any]) -> dict[str, Any]:
         "tallest": max((own[0] for own in shares.values()), default=1),
         "repaired": len(shares) == 2
         and max(step["unrepaired_loads"]) * count > 1.5 * step["imbalance"] * step["map_output_records"],
-        "heavy": [(_key(item["key"]), item["share"]) for item in step["heavy_keys"]],
+        "heavy": [
+            (_key(item["key"]), item["share"]) for item in step["heavy_keys"] if item["share"] >= 0.001
+        ],
         "spent": step.get("seconds", {}),
         "reused": sum(task["reused"] for task in step["tasks"]),
     }
