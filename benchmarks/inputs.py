@@ -1,8 +1,12 @@
 """Seeded inputs. At scale 1 each is about 300 MB."""
 
+import gzip
+import io
+import struct
 import time
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import polars as pl
 
@@ -18,12 +22,12 @@ def _label(prefix, numbers, digits):
     return prefix + pl.Series(numbers).cast(pl.String).str.zfill(digits)
 
 
-def words(file, rng, scale):
+def words(file, rng, scale, letters=LETTERS):
     """48 M words, 200 k distinct, Zipf-distributed, some with accents or a capital."""
     vocabulary = {}
-    while len(vocabulary) < 200_000:
+    while len(vocabulary) < min(200_000, 48_000_000 * scale):
         longest = 4 if len(vocabulary) < 100 else 9
-        vocabulary["".join(rng.choice(LETTERS, rng.integers(2, longest + 1)))] = None
+        vocabulary["".join(rng.choice(letters, rng.integers(2, longest + 1)))] = None
     spelled = pl.Series([*vocabulary, *(word.capitalize() for word in vocabulary)])
     weights = 1 / np.arange(1, len(vocabulary) + 1)
     for lines in _parts(int(4_000_000 * scale), 250_000):
@@ -117,6 +121,84 @@ def lines(file, rng, scale):
         table[:, 99] = ord("\n")
         file.write(table.tobytes())
         done += rows
+
+
+def _text_of(maker, rng, scale):
+    maker(file := io.BytesIO(), rng, scale)
+    return file.getvalue()
+
+
+def non_latin(file, rng, scale):
+    """Words of Cyrillic, Greek and Chinese letters."""
+    words(file, rng, scale * 0.55, np.array(list("абвгдежзиклмнопрстуфхцчшαβγδεζηθλμ中文数据处理分析")))
+
+
+def paragraphs(file, rng, scale):
+    found = _text_of(words, rng, scale).splitlines()
+    file.writelines(b"\n".join(found[at : at + 6]) + b"\n\n" for at in range(0, len(found), 6))
+
+
+def pages(file, rng, scale):
+    """Pages of 240 words."""
+    found = _text_of(words, rng, scale).decode().splitlines()
+    texts = [" ".join(found[at : at + 20]) for at in range(0, len(found), 20)]
+    pl.DataFrame(
+        {"url": _label("https://site.example/", np.arange(len(texts)), 7), "text": texts}
+    ).write_ndjson(file)
+
+
+def wide(file, rng, scale):
+    """100 columns of numbers."""
+    cells = rng.integers(0, 1000, (100, max(2, int(750_000 * scale))))
+    pl.DataFrame({f"c{number}": column for number, column in enumerate(cells)}).write_csv(file)
+
+
+def nested(file, rng, scale):
+    """Orders, each with a customer and a list of items."""
+    for number, (city, price, count) in enumerate(
+        rng.integers(1, 3000, (int(1_500_000 * scale), 3)).tolist()
+    ):
+        items = [
+            {"sku": f"p{price + at}", "price": price / 4, "count": at + 1} for at in range(1 + count % 4)
+        ]
+        order = {"id": number, "customer": {"name": f"u{count}", "city": f"city{city}"}, "items": items}
+        file.write(msgspec.json.encode(order) + b"\n")
+
+
+def matrix(file, rng, scale):
+    """15 M cells, 15 to a row, in 100,000 columns."""
+    for part, rows in enumerate(_parts(int(15_000_000 * scale))):
+        i, j = (rng.integers(0, max(2, int(min(size, 1e6 * scale))), rows) for size in (1e6, 1e5))
+        table = pl.DataFrame({"i": i, "j": j, "value": rng.random(rows)})
+        table.write_csv(file, include_header=not part, float_precision=4)
+
+
+def events_gzip(file, rng, scale):
+    file.write(gzip.compress(_text_of(events, rng, scale), 1))
+
+
+def sales_parquet(file, rng, scale):
+    pl.read_csv(_text_of(sales, rng, scale)).write_parquet(file)
+
+
+def pairs(file, rng, scale):
+    file.writelines(line[:10] + b"\t" + line[10:] for line in io.BytesIO(_text_of(lines, rng, scale)))
+
+
+def sequence(file, rng, scale):
+    file.write(b"SEQ\6" + b"\x19org.apache.hadoop.io.Text" * 2 + bytes(6) + (sync := b"0123456789abcdef"))
+    for number, line in enumerate(io.BytesIO(_text_of(lines, rng, scale)), 1):
+        file.write(struct.pack(">ii", 101, 11) + b"\x0a" + line[:10] + b"\x59" + line[10:99])
+        file.write(b"" if number % 1000 else b"\xff" * 4 + sync)
+
+
+def folder(file, rng, scale):
+    """Files of 100 KB, in the place of the one file."""
+    (path := Path(file.name)).unlink()
+    path.mkdir()
+    text = _text_of(words, rng, scale)
+    for at in range(0, len(text), 100_000):
+        (path / f"{at:010}").write_bytes(text[at : at + 100_000])
 
 
 def make(maker, suffix, scale=1, seed=1):

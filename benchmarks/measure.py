@@ -16,39 +16,50 @@ import psutil
 class Measure(NamedTuple):
     seconds: float
     peak: int
+    stopped: bool = False
+
+
+def _tree(root):
+    with suppress(psutil.Error):
+        return [root, *root.children(recursive=True)]
+    return []
 
 
 def _resident(root):
     total = 0
-    with suppress(psutil.Error):
-        for process in [root, *root.children(recursive=True)]:
-            with suppress(psutil.Error):
-                total += process.memory_info().rss
+    for process in _tree(root):
+        with suppress(psutil.Error):
+            total += process.memory_info().rss
     return total
 
 
-def measure(command, **variables):
-    """The peak is the largest sum of resident sizes, sampled twenty times a second."""
-    peak, ended = 0, threading.Event()
+def measure(command, patience=None, **variables):
+    """The peak is the largest sum of resident sizes, sampled twenty times a second. After `patience`, it is stopped."""
+    peak, ended, stopped = 0, threading.Event(), threading.Event()
 
     def watch(root):
         nonlocal peak
         while not ended.wait(0.05):
             peak = max(peak, _resident(root))
+            if patience and time.perf_counter() - began > patience:
+                stopped.set()
+                for process in _tree(root):
+                    with suppress(psutil.Error):
+                        process.kill()
 
-    with tempfile.TemporaryFile() as log:
+    with tempfile.TemporaryFile() as log, tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        environment = os.environ | {"TMPDIR": scratch, "SPARK_LOCAL_DIRS": scratch} | variables
         began = time.perf_counter()
-        process = psutil.Popen(
-            list(map(str, command)), stdout=log, stderr=subprocess.STDOUT, env=os.environ | variables
-        )
-        threading.Thread(target=watch, args=(process,), daemon=True).start()
+        process = psutil.Popen(list(map(str, command)), stdout=log, stderr=subprocess.STDOUT, env=environment)
+        (watcher := threading.Thread(target=watch, args=(process,), daemon=True)).start()
         code = os.waitpid(process.pid, 0)[1]
         seconds = time.perf_counter() - began
         ended.set()
-        if code:
+        watcher.join()
+        if code and not stopped.is_set():
             log.seek(0)
             raise SystemExit(f"{command} failed:\n{log.read().decode(errors='replace')[-3000:]}")
-    return Measure(seconds, peak)
+    return Measure(seconds, peak, stopped.is_set())
 
 
 def ratio(runs, others):

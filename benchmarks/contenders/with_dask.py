@@ -1,10 +1,8 @@
 """Dask bag on its default scheduler, a process pool. It has no sort."""
 
-import csv
 import json
 import os
 import statistics
-import uuid
 
 import dask.bag
 import functions as f
@@ -12,50 +10,6 @@ import functions as f
 
 def read(source):
     return dask.bag.read_text(source, blocksize=max(1 << 20, os.path.getsize(source) // 8 + 1))
-
-
-def key_values(source):
-    return read(source).map(lambda line: line.rstrip("\n").partition("\t")[::2])
-
-
-def rows(source):
-    def parse(lines):
-        for row in csv.DictReader(lines, ["id", "day", "store", "product", "quantity", "amount"]):
-            row["quantity"] = int(row["quantity"])
-            yield row
-
-    return read(source).filter(f.is_row).map_partitions(parse)
-
-
-def row_groups(source):
-    import pyarrow.parquet as pq
-
-    def parse(group):
-        return pq.ParquetFile(source).read_row_group(group, ["store", "quantity"]).to_pylist()
-
-    return (
-        dask.bag.from_sequence(range(pq.ParquetFile(source).num_row_groups), npartitions=8)
-        .map(parse)
-        .flatten()
-    )
-
-
-def save_as(format, records, output):
-    def write(rows):
-        path = f"{output}/{uuid.uuid4()}"
-        if format == "parquet":
-            import pyarrow.parquet as pq
-            from pyarrow import Table
-
-            return [pq.write_table(Table.from_pylist(list(rows)), path)]
-        with open(path, "w", newline="") as file:
-            return [csv.DictWriter(file, ["key", "n", "rest"]).writerows(rows)]
-
-    os.makedirs(output, exist_ok=True)
-    if format in ("text", "jsonl"):
-        records.map(f.tab_line if format == "text" else json.dumps).to_textfiles(f"{output}/part-*")
-    else:
-        records.map_partitions(write).compute()
 
 
 def save(pairs, output):
