@@ -161,3 +161,9 @@ def test_one_column_reads_back(cell, name, tmp_path):
 def test_what_could_be_read_two_ways_is_refused(text, remedy, save):
     with pytest.raises(mf.InputError, match=f"line 2.*{remedy}"):
         mf.read_csv(save(text)).collect()
+
+
+def test_a_row_of_white_space_is_the_same_wherever_the_file_is_cut(save):
+    path = save("a;b\n;\nx;y\n;\x0c\n;\x1c\n")
+    for size in (1, None):
+        assert mf.read_csv(path).collect(split_size=size) == [{"a": "x", "b": "y"}, {"a": "", "b": "\x1c"}]

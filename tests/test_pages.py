@@ -189,7 +189,7 @@ def test_the_trace_by_keyboard(visit, mapfold):
 def test_the_trace_of_a_wrong_combiner(visit, mapfold):
     mapfold("trace", *example("marks.py", "marks.csv"), "--html", "marks.html")
     page = visit("marks.html")
-    assert re.search(r"Wrong.*'maths' → 13.5\s+Right\s+'maths' → 14\s", page.inner_text("main"), re.S)
+    assert re.search(r"Wrong.*'maths' → 13.5\s+Right\s+'maths' → 14.0", page.inner_text("main"), re.S)
     page.get_by_role("switch").uncheck()
     assert "13.5" not in page.inner_text("[data-combines=false]")
 
@@ -213,7 +213,7 @@ def test_the_trace_of_a_wrong_combiner(visit, mapfold):
             "--machines 2",
             "1 → ('b', 'c')",
         ),
-        ("mf.from_iterable([]).reduce_by_key(mf.Sum())", "", "Nothing is shuffled"),
+        ("mf.from_iterable([]).reduce_by_key(mf.Sum())", "", "No record is left"),
     ],
 )
 def test_traces_of_other_plans(job, words, expected, mapfold, script):

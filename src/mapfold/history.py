@@ -51,6 +51,8 @@ def load(path: str | None = None) -> dict[str, Any]:
             if not names:
                 raise InputError("No job has run yet, so there is no report.")
             path = os.path.join(folder, names[-1])
+        if not path.endswith(".json"):
+            raise InputError(f"Expected a report's .json file, not {path}.")
         report = json.loads(Path(path).read_bytes())
     except (OSError, ValueError) as error:
         raise InputError(

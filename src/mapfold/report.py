@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from mapfold.errors import show
-from mapfold.wording import size_text
+from mapfold.wording import counted, size_text
 
 
 @dataclasses.dataclass
@@ -157,6 +157,10 @@ class Report:
         if self.counters:
             shown = [f"{name} {total:,}" for name, total in list(self.counters.items())[:20]]
             lines.append("Counters: " + ", ".join(shown + ["..."] * (len(self.counters) > 20)))
+        if reused := sum(task.reused for step in self.steps for task in step.tasks):
+            lines.append(f"Reused {counted(reused, 'task')}")
+        if failed := sum(attempt.ended == "failed" for attempt in self.timeline):
+            lines.append(f"Tried again after {counted(failed, 'failed attempt')}")
         lines += map(str, self.findings)
         return "\n".join([*lines, f"Ran {self.on} in {self.seconds:.2f} s"])
 

@@ -36,9 +36,10 @@ def quiet_option() -> click.Option:
     return click.Option(["-q", "--quiet"], is_flag=True, help="Print only findings and errors.")
 
 
-def with_settings(own: Sequence[click.Option]) -> list[click.Option]:
+def with_settings(own: Sequence[click.Option], only: Sequence[str] = ()) -> list[click.Option]:
+    """These options, and a flag for each setting or for `only` some."""
     options = list(own)
-    for field in dataclasses.fields(Settings):
+    for field in (field for field in dataclasses.fields(Settings) if field.name in only or not only):
         flag, kind = field.name.replace("_", "-"), field.metadata["type"]
         names = f"--{flag}/--no-{flag}" if kind is bool else f"--{flag}"
         options.append(click.Option([names], type=kind, default=None, help=field.metadata["help"]))

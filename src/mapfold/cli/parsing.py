@@ -13,9 +13,11 @@ from mapfold.errors import UsageError
 from mapfold.output import Output
 
 
-def parse(context: click.Context, words: Sequence[str], own: Sequence[click.Option]) -> Call:
+def parse(
+    context: click.Context, words: Sequence[str], own: Sequence[click.Option], only: Sequence[str] = ()
+) -> Call:
     """Read `JOB INPUT...` and the options of the command, the settings and the job itself."""
-    own = with_settings(own)
+    own = with_settings(own, only)
     valued = flags_of(own) | {"-r": True}
     places = (
         i for i, word in enumerate(words) if not word.startswith("-") and not (i and valued.get(words[i - 1]))

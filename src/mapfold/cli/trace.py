@@ -58,12 +58,14 @@ def trace(context: click.Context, words: Sequence[str]) -> None:
     own = [
         click.Option(["--machines"], type=click.IntRange(1, len(_COLOURS)), help="Default: 3."),
         click.Option(
-            ["--records"], type=click.IntRange(1, 1000), help="How many to take of each input. Default: 24."
+            ["--records"],
+            type=click.IntRange(1, 1000),
+            help="How many to take from each reader. Default: 24.",
         ),
         click.Option(["--step"], type=click.IntRange(1), help="Which shuffle to follow. Default: the first."),
         click.Option(["--html"], help="Save a page in this .html file, and print nothing."),
     ]
-    call = parse(context, words, own)
+    call = parse(context, words, own, ("combine", "work_dir", "max_bad_records"))
     options: dict[str, Any] = {"machines": 3, "records": 24, "step": 1} | call.options
     if not (path := options.get("html", ".html")).endswith(".html"):
         raise UsageError(f"--html must name an .html file, not {path!r}.")

@@ -12,7 +12,7 @@ from typing import TypeVar
 from mapfold import history, plan, rejects
 from mapfold.context import Conventions
 from mapfold.destinations import destination_for
-from mapfold.driver import placement
+from mapfold.driver import placement, reporting
 from mapfold.driver.journal import Journal
 from mapfold.driver.scheduler import Scheduler
 from mapfold.driver.session import Progress, Session
@@ -124,40 +124,13 @@ class Run:
             self._save_report(None)
 
     def _save_report(self, error: BaseException | None) -> None:
-        """A job that was refused before it began leaves the user's own report file alone."""
-        began = hasattr(self, "session")
-        if began:
+        if began := hasattr(self, "session"):
             self.session.close()
-        report, path = self.report if began else Report(), self.settings.report
-        report.job, report.seconds = self._title(), time.perf_counter() - self._began
-        report.started = time.strftime("%Y-%m-%d %H:%M:%S %z", time.localtime(time.time() - report.seconds))
-        report.error = (error and f"{type(error).__name__}: {error}") or None
-        if finding := getattr(error, "finding", None):
-            report.findings.append(finding)
-        history.keep(report.to_dict())
-        if path and began:
-            text = report.to_html() if path.endswith(".html") else f"{report.to_json()}\n"
-            with writing(f"the report {systems.without_secrets(path)}, though the job ran"):
-                systems.put(path, text.encode())
-
-    def _title(self) -> str:
-        script = getattr(sys.modules.get("__job__") or sys.modules.get("__main__"), "__file__", None) or ""
-        paths = [
-            systems.without_secrets(path)
-            for node in self.nodes
-            if isinstance(node, plan.Read)
-            for path in node.paths
-        ]
-        name = (
-            "A job"
-            if os.path.basename(script) in ("", "__main__.py", "mapfold") or "site-packages" in script
-            else os.path.basename(script)
-        )
-        return (
-            name
-            + f" on {', '.join(paths[:2])}" * bool(paths)
-            + f" and {len(paths) - 2:,} more" * (len(paths) > 2)
-        )
+        paths = [path for node in self.nodes if isinstance(node, plan.Read) for path in node.paths]
+        report = self.report if began else Report()
+        reporting.complete(report, paths, time.perf_counter() - self._began, error)
+        # Until the inputs are listed, the report's path may be that of one.
+        reporting.save(report, self.settings.report, [] if hasattr(self, "files") else paths)
 
     def persist(self, work: Callable[[], T]) -> T:
         """Do the job's work. To mend a fault it starts over, and the journal gives what was done already."""

@@ -22,10 +22,11 @@ from mapfold.tasks.sinks import HeavyKeys, Shuffled, ShuffleSink
 from mapfold.tasks.sources import Range
 from mapfold.tasks.task import Outcome
 
+DROPPED = "The step runs without it, so its result is right."
 _RANGE_SIZE = 128 * MB
 _SAMPLES_PER_PARTITION = 256
 _COARSE_BUFFERS = 8  # in the range of one merge task
-_FEW, _WORTH_A_ROUND = 5, 20_000  # records of one key
+_FEW, _WORTH_A_ROUND = 20, 20_000  # records of one key
 
 
 class OrderMatters(Exception):
@@ -82,7 +83,7 @@ def _checked_maps(session: Session, inputs: Sequence[Input], shuffle: Shuffle) -
     except Refuted as refuted:
         if not refuted.droppable:
             raise MergeError(str(refuted), refuted.finding) from None
-        message = f"{refuted} The step runs without it, so its result is right."
+        message = f"{refuted} {DROPPED}"
         session.find(dataclasses.replace(refuted.finding, message=message), urgent=True)
     shuffle.combines = False
     return _checked_maps(session, inputs, shuffle)
@@ -153,11 +154,8 @@ def cut_above(weight: float, partitions: int, shuffle: Shuffle, settings: Settin
         return math.inf
     if not shuffle.joins_pieces:
         return 0
-    return (
-        max(weight / partitions / 5, _FEW)
-        if settings.partitions
-        else max(weight / partitions, _WORTH_A_ROUND)
-    )
+    share = weight / partitions
+    return max(share / 5, min(1.2 * share, _FEW)) if settings.partitions else max(share, _WORTH_A_ROUND)
 
 
 def reduce_side(

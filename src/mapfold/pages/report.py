@@ -45,18 +45,19 @@ def _shares(loads: list[int], tasks: int) -> list[float]:
 
 def _step(step: dict[str, Any]) -> dict[str, Any]:
     loads = [task["records"] for task in step["tasks"] if task["phase"] == "reduce"]
-    charts, count = dict[str, Any](), step["partitions"]
-    if sum(loads) and count > 1:
-        before = step.get("unrepaired_loads")
+    charts, count, before = dict[str, Any](), step["partitions"], step.get("unrepaired_loads") or [0]
+    repaired = max(before) * count > 1.2 * step["imbalance"] * step["map_output_records"]
+    if sum(loads) and len(loads) > 1:
         charts = (
-            {"Before repair (estimated)": before, "After repair": loads} if before else {"As they ran": loads}
+            {"Before repair (estimated)": before, "After repair": loads}
+            if repaired
+            else {"As they ran": loads}
         )
     shares = {title: _shares(own, count) for title, own in charts.items()}
     return step | {
         "loads": shares,
         "tallest": max((own[0] for own in shares.values()), default=1),
-        "repaired": len(shares) == 2
-        and max(step["unrepaired_loads"]) * count > 1.5 * step["imbalance"] * step["map_output_records"],
+        "repaired": repaired,
         "heavy": [
             (_key(item["key"]), item["share"]) for item in step["heavy_keys"] if item["share"] >= 0.001
         ],

@@ -12,6 +12,7 @@ from mapfold.checks import compare
 from mapfold.columns import packing
 from mapfold.columns.blocks import Block
 from mapfold.driver.session import Input
+from mapfold.driver.shuffling import DROPPED
 from mapfold.errors import Error, MergeError, UsageError, show
 from mapfold.settings import Settings
 from mapfold.tasks import runs
@@ -66,6 +67,8 @@ class View:
         return max(machine.count for machine in machines) * len(machines) / max(1, self.shuffled)
 
     def caption(self, phase: str) -> str:
+        if phase != "split" and not self.mapped:
+            return "No record is left."
         if phase in PHASES[2:] and not self.shuffled:
             return "Nothing is shuffled." if phase == "shuffle" else "What each machine writes."
         return {
@@ -91,7 +94,7 @@ class Trace:
 def _text(value: Any) -> str:
     if isinstance(value, bytes):  # a line of a job that reads its own
         return show(value.decode(errors="backslashreplace"))
-    return show(value).removesuffix(".0") if isinstance(value, float) else show(value)
+    return show(value)
 
 
 def _record(record: Any) -> str:
@@ -203,7 +206,7 @@ def trace(node: plan.Node, settings: Settings, title: str, machines: int, record
     """Follow a job's shuffle of that number, and the functions after it if it is the last."""
     steps = [each for each in node.ancestry() if isinstance(each, plan.Keyed | plan.Join)]
     if step > max(1, len(steps)):
-        raise UsageError(f"The job has {counted(max(1, len(steps)), 'step')}, so there is no step {step}.")
+        raise UsageError(f"The job has {counted(len(steps), 'shuffle')}, so there is no --step {step}.")
     root = node
     while isinstance(root, plan.Apply):
         root = root.parents[0]
@@ -218,7 +221,11 @@ def trace(node: plan.Node, settings: Settings, title: str, machines: int, record
             return job, View(job.combines and combine, error=error)
 
     job, real = run(machines, settings.combine, checked=True)
-    findings = [finding.message for finding in job.report.findings if finding.kind in ("merge", "skew")]
+    findings = [
+        finding.message.replace(DROPPED, "A real run drops it.")
+        for finding in job.report.findings
+        if finding.kind in ("merge", "skew")
+    ]
     if real.error and not isinstance(real.error, MergeError):
         raise real.error
     views = [
@@ -230,8 +237,9 @@ def trace(node: plan.Node, settings: Settings, title: str, machines: int, record
         right = run(1, combine=False)[1] if real.error else real
         for view in views if not right.error else ():
             view.wrong = _differences(view.answer, right.answer)
-    notes = [f"Step {step} of {len(steps)}; --step chooses another."] * (len(steps) > 1)
-    notes += [
-        f"The input is cut to its first {counted(records, 'record')}; --records takes more."
-    ] * job.was_cut
+    name = job.report.steps[-1].name
+    notes = [f"Shuffle {step} of {len(steps)}, {name}; --step chooses another."] * (len(steps) > 1)
+    notes += ["What the job does after this shuffle is left out."] * (root is not node)
+    cut = f"The input is cut to its first {counted(records, 'record')} (--records). `mapfold check` tries more."
+    notes += [cut] * job.was_cut
     return Trace(f"{title} on {counted(machines, 'machine')}", notes, views, findings)

@@ -40,7 +40,7 @@ class Line(NamedTuple):
     text: str
 
     def is_blank(self, delimiter: str) -> bool:
-        return not self.text.replace(delimiter, "").strip()
+        return not self.text.strip(" \t\v\f\r\n" + delimiter)
 
 
 @dataclasses.dataclass(frozen=True)

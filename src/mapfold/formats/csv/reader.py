@@ -206,7 +206,7 @@ def _has_blank_row(data: bytes, layout: Layout, columns: list[pa.Array]) -> bool
         maybe &= (offsets[1:] == offsets[:-1]) | (raw.take(offsets[:-1], mode="clip") <= ord(" "))
         if not maybe.any():
             return False
-    blank = rb"[\r\n][ \t%s]+[\r\n]" % re.escape(layout.delimiter.encode())
+    blank = rb"[\r\n][ \t\v\f%s]+[\r\n]" % re.escape(layout.delimiter.encode())
     return re.search(blank, b"\n" + data + b"\n") is not None
 
 
