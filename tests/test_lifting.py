@@ -301,3 +301,22 @@ def test_a_loop_with_too_many_items_is_left_to_the_interpreter(tmp_path):
     words = list(map(str, range(2100)))
     found, step = run(mf.from_splits([[" ".join(words)]]).flat_map(equal_pairs), tmp_path)
     assert found == words and "too many" in step.functions["flat_map equal_pairs"]
+
+
+TABLE = [1.5, "a", 7]
+
+
+@pytest.mark.parametrize(
+    ("function", "records"),
+    [
+        (lambda n: TABLE[n], [0, 2, -1, -3, 3, -4]),
+        (lambda text: tuple(text.split(",")), ["a,b", ",é", "c,"]),
+        (lambda text: ".\0é*" in text, ["x.\0é*", "a\0é", ""]),
+        (lambda pair: sum([item / len(pair[1]) for item in pair[1]]), [(1, [1, 2, 3]), (2, []), (3, [4.5])]),
+    ],
+)
+def test_kernels_that_generated_programs_seldom_reach(function, records):
+    found, answered = by_kernels("map", function, records)
+    outcomes = [outcome("map", function, record) for record in records]
+    assert answered.tolist() == [not isinstance(result, Exception) for result in outcomes]
+    assert_same(found, [result[0] for result, kept in zip(outcomes, answered) if kept])

@@ -1,7 +1,10 @@
 """Values keep their types, and count as they were when emitted."""
 
+import collections
+import dataclasses
 import datetime as dt
 import operator
+import pickle
 import random
 import threading
 
@@ -12,6 +15,7 @@ from reference import assert_same
 
 import mapfold as mf
 from mapfold.columns import packing
+from mapfold.columns.taking import Taker
 
 
 def listing(key, values):
@@ -91,3 +95,60 @@ def test_float_sums_repeat_to_the_bit_wherever_they_run():
         for on in ("inline", "local", "auto")
     ]
     assert runs[0] == runs[1] == runs[2]
+
+
+@dataclasses.dataclass
+class Point:
+    x: object
+    y: object = 0
+
+
+class Guarded(Point):
+    def __getstate__(self):
+        return {"x": "hidden", "y": 0}
+
+
+Span = collections.namedtuple("Span", "start stop")
+
+
+def test_plain_objects_come_back_as_pickle_gives_them():
+    values = [
+        Point(1, "\ud800"),
+        Span(2**70, None),
+        Point([1], Point(2.5)),
+        Span(Span(1, 2), b""),
+        Guarded(1),
+        Point(True),
+    ]
+    found = packing.unpack(packing.pack([packing.freeze(value) for value in [*values, [values[0]]]]))
+    assert repr(found) == repr(pickle.loads(pickle.dumps([*values, [values[0]]])))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_taker_gives_back_records_whose_layout_changes(seed):
+    rng, shared = random.Random(seed), []
+    leaves = [1, 2.5, "a", None, True, shared, Point(1), (), {}]
+
+    def maker(depth):
+        kind = rng.choice(["leaf", "tuple", "dict"][: 3 if depth else 1])
+        if kind == "leaf":
+            choices = rng.sample(leaves, rng.choice([1, 1, 2]))
+            return lambda: rng.choice(choices)
+        inner = {name: maker(depth - 1) for name in rng.sample(["a", "b", "it's"], rng.randint(1, 2))}
+        return lambda: (
+            tuple(make() for make in inner.values())
+            if kind == "tuple"
+            else {name: make() for name, make in inner.items()}
+        )
+
+    def records(usual, odd):
+        for number in range(20):
+            shared[:] = [number]
+            record = (odd if rng.random() < 0.03 else usual)()
+            expected.append(repr(record := (number, record) if seed % 2 else record))
+            yield list(record) if seed % 2 and rng.random() < 0.02 else record
+
+    take, expected, found, makers = Taker(pairs=bool(seed % 2), trusted=False), [], [], (maker(3), maker(2))
+    for _ in range(6):
+        found += map(repr, packing.unpack(take(records(*makers))))
+    assert found == expected

@@ -56,7 +56,7 @@ def _quantile(q, values):
 def _read_group(path, group, batches):
     import pyarrow.parquet as pq
 
-    table = pq.ParquetFile(path).read_row_group(group, ["store", "quantity", "amount"])
+    table = pq.ParquetFile(path).read_row_group(group, None if batches else ["store", "quantity", "amount"])
     return table.to_batches() if batches else table.to_pylist()
 
 

@@ -19,16 +19,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from mapfold.columns import buffers
-from mapfold.columns.buffers import BYTES, DATE, DATETIME, FLOAT, INT, NONE, Vector
+from mapfold.columns import buffers, objects
+from mapfold.columns.buffers import BOOL, BYTES, DATE, DATETIME, FLOAT, INT, NONE, STR, Vector
 from mapfold.columns.row import Row
 from mapfold.errors import BadRecord, show
-from mapfold.pickling import dumps
 
 PICKLED = pa.struct([("pickle", BYTES)])
 IMMUTABLE = frozenset(
     {type(None), bool, int, float, complex, str, bytes, dt.date, dt.datetime, dt.time, dt.timedelta, Decimal}
 )
+KINDS = {STR: str, BYTES: bytes, INT: int, FLOAT: float, BOOL: bool, DATE: dt.date, DATETIME: dt.datetime}
 
 # The first character of a struct's field names tells which Python type it stands for.
 _MARKS: dict[type, str] = {tuple: "#", dict: ".", Row: "~"}
@@ -48,14 +48,14 @@ class Pickled:
         self.data = _pickle(value)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return pickle.loads, (self.data,)
+        return objects.loads, (self.data,)
 
 
 def _pickle(value: Any) -> bytes:
     if type(value) is Pickled:
         return value.data
     try:
-        return dumps(value)
+        return objects.dumps(value)
     except (TypeError, AttributeError, RecursionError, pickle.PicklingError) as error:
         raise BadRecord(f"{show(value)} cannot be pickled: {error}") from None
 
@@ -212,7 +212,7 @@ def unpack(column: pa.Array) -> list[Any]:
         return [next(present) if valid else None for valid in buffers.valid_rows(column).tolist()]
     shape = _shape(kind)
     if shape is None:
-        return list(map(pickle.loads, column.field(0).to_pylist()))
+        return objects.loads_all(column.field(0).to_pylist())
     rows = zip(*map(unpack, column.flatten()))
     return list(rows) if shape is tuple else _dict_maker(kind.num_fields, shape)(rows, *names_of(column))
 

@@ -5,7 +5,11 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
-from mapfold.columns import packing
+import numpy as np
+import pyarrow as pa
+
+from mapfold.columns import buffers, cutting, packing
+from mapfold.columns.buffers import STR
 from mapfold.errors import InputError, show
 from mapfold.formats.base import RECORD_LIMIT, Chunk, Format, Needs, Piece
 from mapfold.formats.hive import Partitioned
@@ -84,21 +88,33 @@ class KeyValues(Wrapper):
     def read(self, piece: Piece, needs: Needs) -> Iterator[Chunk]:
         file, at_start = piece.file, not piece.start
         names = self.key_names or _notes(file).get("key_names") or ("key",)
-        for chunk in self.inner.read(piece, Needs(stretch=needs.stretch, rejects=needs.rejects)):
-            records = chunk.records if isinstance(chunk.records, list) else packing.unpack(chunk.column)
+        wanted = Needs(stretch=needs.stretch, rejects=needs.rejects, columns=_is_text(file))
+        for chunk in self.inner.read(piece, wanted):
             if not _is_text(file):
+                records = chunk.records if isinstance(chunk.records, list) else packing.unpack(chunk.column)
                 yield chunk._replace(records=list(_pairs(records, names, chunk)))
                 continue
-            if file.suffix == ".csv" or (file.suffix == ".tsv" and at_start and records[0] == "key\tvalue"):
+            lines = chunk.column
+            if file.suffix == ".csv" or (
+                file.suffix == ".tsv" and at_start and packing.unpack(lines[:1]) == ["key\tvalue"]
+            ):
                 raise InputError(
                     f"{file.name} is a table with a header. Use read_csv, and a map that gives the pairs."
                 )
-            pairs, at_start = [line.partition("\t")[::2] for line in records if line], False
+            pairs, at_start = _cut_at_tabs(lines), False
             yield Chunk(pairs, functools.partial(_where, chunk), chunk.size)
 
 
+def _cut_at_tabs(lines: pa.Array) -> pa.Array:
+    """Empty lines are left out."""
+    offsets, data = buffers.offsets_of(lines), buffers.data_of(lines)
+    rows = np.flatnonzero(np.diff(offsets))
+    starts, stops = offsets[rows] - offsets[0], offsets[rows + 1] - offsets[0]
+    return packing.tuples(*(side.view(STR) for side in cutting.halves(data, b"\t", 1, starts, stops)))
+
+
 def _where(lines: Chunk, index: int) -> str:
-    return lines.where([number for number, line in enumerate(lines.records) if line][index])  # type: ignore[arg-type]
+    return lines.where(int(np.flatnonzero(np.diff(buffers.offsets_of(lines.column)))[index]))
 
 
 def _pairs(rows: list[Any], names: tuple[str, ...], chunk: Chunk) -> Iterator[tuple[Any, Any]]:

@@ -50,9 +50,10 @@ class Text(Format, Ends):
     def last(self, data: bytes) -> int:
         if self.delimiter == "\n":
             return stretches.last_line_end(data)
-        return max(
-            (match.end() for match in self._pattern.finditer(data) if match.end() < len(data)), default=0
-        )
+        tails = (self._sure_end(data, len(data) - size) for size in (2 * KB, 32 * KB) if size < len(data))
+        known = next(filter(None, tails), 0)
+        ends = map(re.Match.end, self._pattern.finditer(data, known))
+        return max((end for end in ends if end < len(data)), default=known)
 
     def _sure_end(self, data: bytes, start: int) -> int | None:
         """The end of a delimiter that a scan from any earlier record would find too.

@@ -14,7 +14,9 @@ from mapfold.lift.values import (
     Seq,
     Value,
     merge,
+    numbers_of,
     of_numbers,
+    of_objects,
     rows_with,
 )
 
@@ -76,7 +78,20 @@ def truth(container: Value) -> Result:
 
 
 def as_tuple(sequence: Value) -> Result:
-    return (Seq(sequence.items), False) if isinstance(sequence, Seq) else None
+    if isinstance(sequence, Seq):
+        return Seq(sequence.items), False
+    assert isinstance(sequence, Lst)
+    if not 0 < (width := int(sequence.counts.max(initial=0))) <= 16 or sequence.counts.min() < width:
+        return None
+    return Seq([sequence.items.take(sequence.starts + place) for place in range(width)]), False
+
+
+def look_up(table: Const, index: Value) -> Result:
+    """`table[index]`, for a list that is not much longer than the batch."""
+    places, size = numbers_of(index), len(table.value)
+    if not 0 < size <= 16 * len(places) or not set(map(type, table.value)) <= {int, float, str}:
+        return None
+    return of_objects(list(table.value)).take(places % size), (places < -size) | (places >= size)
 
 
 def group(match: Seq, *names: Const) -> Result:

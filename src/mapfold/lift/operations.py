@@ -118,6 +118,7 @@ TABLE: list[tuple[Any, tuple[Takes, ...], Kernel]] = [
     ("groupdict", (MATCH,), containers.groupdict),
     (bool, (MATCH,), lambda match: (Const(True), False)),
     (op.getitem, (SEQUENCE, const(int, slice)), containers.item),
+    (op.getitem, (const(list, tuple), column(int)), containers.look_up),
     (op.getitem, (RECORD, WORD), containers.field),
     ("get", (RECORD, WORD), containers.get),
     ("get", (RECORD, WORD, ANY), containers.get),

@@ -160,7 +160,9 @@ def affix(test: Any) -> Kernel:
 
 
 def contains(text: Col, part: Const) -> Result:
-    return (Col(pc.match_substring(text.array, part.value)), False) if part.value else None
+    """Arrow's regular expressions find a literal several times faster than its plain search does."""
+    pattern = "".join(f"\\x{{{ord(character):x}}}" for character in part.value)
+    return (Col(pc.match_substring_regex(text.array, pattern)), False) if part.value.encode() else None
 
 
 def replace(text: Col, old: Const, new: Const) -> Result:

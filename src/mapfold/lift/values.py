@@ -1,7 +1,6 @@
 """What an expression is worth for each of many rows. `kind` is its exact Python type in them all."""
 
 import dataclasses
-import datetime as dt
 import functools
 import re
 from typing import Any, Protocol
@@ -10,10 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from mapfold.columns import buffers, packing, tables
-from mapfold.columns.buffers import BOOL, BYTES, DATE, DATETIME, FLOAT, INT, NONE, STR, Vector
+from mapfold.columns.buffers import NONE, Vector
 from mapfold.formats.base import ABSENT, Lines
-
-_KINDS = {STR: str, BYTES: bytes, INT: int, FLOAT: float, BOOL: bool, DATE: dt.date, DATETIME: dt.datetime}
 
 
 class Unliftable(Exception):
@@ -60,7 +57,23 @@ class Col:
     @property
     def kind(self) -> type | None:
         """None where the rows may differ in type."""
-        return self._kind or (None if self.array.null_count else _KINDS.get(self.array.type))
+        if self._kind or self.pickles:
+            return self._kind
+        return None if self.array.null_count else packing.KINDS.get(self.array.type)
+
+    @property
+    def pickles(self) -> bool:
+        return not self._foreign and self._base.type == packing.PICKLED and not self._base.null_count
+
+    def unpickled(self) -> Value:
+        """A value that a loop repeats is unpickled once."""
+        if self._rows is None or len(self._rows) <= len(self._base):
+            return of_objects(packing.unpack(self.array))
+        return of_objects(packing.unpack(self._base)).take(self._rows)
+
+    @property
+    def size(self) -> int:
+        return len(self._base if self._rows is None else self._rows)
 
     def take(self, rows: Vector) -> "Col":
         if "array" in vars(self):
@@ -126,7 +139,10 @@ class Json:
         return Json(self.lines, rows if self.rows is None else self.rows[rows])
 
     def field(self, name: str) -> Value:
-        value = of_objects(self.lines.cells(name))
+        cells = self.lines.cells(name)
+        if any(type(cell) is list and cell and type(cell[0]) is dict for cell in cells[:8]):
+            raise Unliftable("lists of objects cost more to turn into columns than lifting saves")
+        value = of_objects(cells)
         return value if self.rows is None else value.take(self.rows)
 
 
@@ -172,7 +188,7 @@ def of_objects(objects: list[Any]) -> Value:
         return Lst.of(offsets, of_objects([item for items in objects for item in items]))
     column = packing.pack(objects, kind)
     return (
-        Col(column, kind=Opaque if kind in _KINDS.values() or kind not in packing.IMMUTABLE else kind)
+        Col(column, kind=Opaque if kind in packing.KINDS.values() or kind not in packing.IMMUTABLE else kind)
         if column.type == packing.PICKLED
         else of_column(column)
     )
@@ -187,7 +203,10 @@ def parts_of(value: Value) -> Parts:
     if isinstance(value, Mixed):
         return value.parts
     assert isinstance(value, Col)
-    column, rows = value.array, np.arange(len(value.array))
+    rows = np.arange(value.size)
+    if value.pickles:
+        return [(rows, value.unpickled())]
+    column = value.array
     if column.null_count:
         valid = buffers.valid_rows(column)
         return [(rows[~valid], Const(None)), (rows[valid], of_column(column.drop_null()))]
@@ -226,7 +245,7 @@ def merge(parts: Parts) -> Value:
 def _layout(value: Value) -> Any:
     if isinstance(value, Seq | Dct) and value.kind is not re.Match:
         return value.kind, len(value.items) if isinstance(value, Seq) else tuple(value.fields)
-    native = isinstance(value, Col | Const) and value.kind in _KINDS.values()
+    native = isinstance(value, Col | Const) and value.kind in packing.KINDS.values()
     if native and isinstance(value, Const):
         native = packing.pack([value.value]).type != packing.PICKLED
     return value.kind if native else id(value.value) if isinstance(value, Const) else object()

@@ -12,10 +12,11 @@ import pyarrow.compute as pc
 from mapfold import keys as key_encoding
 from mapfold.columns import buffers, packing
 from mapfold.columns.buffers import BYTES, FLOAT, STR, Vector
+from mapfold.columns.cutting import Separators, slices
 from mapfold.columns.groups import DerivedOrder, Order, Position
 from mapfold.errors import UsageError
 from mapfold.streaming.conf import Conf, java_class
-from mapfold.streaming.lines import Separators, concatenated, slices
+from mapfold.streaming.lines import concatenated
 
 _SPEC = re.compile(r"([0-9]{1,9})(?:\.([0-9]{1,9}))?([nr]*)(?:,([0-9]{1,9})(?:\.([0-9]{1,9}))?([nr]*))?")
 COMPARATOR = "mapreduce.job.output.key.comparator.class"

@@ -2,7 +2,6 @@
 
 import abc
 import dataclasses
-import re
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -11,7 +10,7 @@ import pyarrow.compute as pc
 
 from mapfold.columns import buffers, packing
 from mapfold.columns.blocks import BlockFile
-from mapfold.columns.buffers import BYTES, Vector
+from mapfold.columns.cutting import halves
 from mapfold.formats.base import Chunk
 from mapfold.formats.text import ByteLines
 from mapfold.tasks.stages import ColumnStage
@@ -48,29 +47,6 @@ def joined(*parts: pa.Array | bytes) -> bytes:
     return bytes(buffers.data_of(concatenated(*parts, b"\n")))
 
 
-def slices(data: bytes | memoryview, starts: Vector, stops: Vector) -> pa.Array:
-    """A column of stretches of the data, which are in order and do not overlap."""
-    offsets = np.full(2 * len(starts) + 1, len(data))
-    offsets[:-1:2], offsets[1::2] = starts, stops
-    return buffers.take(buffers.from_offsets(BYTES, offsets, data), np.arange(0, 2 * len(starts), 2))
-
-
-class Separators:
-    """Finds the separators within the records that lie from `starts` up to `stops`."""
-
-    def __init__(self, data: bytes | memoryview, separator: bytes, starts: Vector, stops: Vector) -> None:
-        if len(separator) == 1:
-            places = np.flatnonzero(np.frombuffer(data, np.uint8) == separator[0])
-        else:
-            places = np.fromiter(map(re.Match.start, re.finditer(re.escape(separator), data)), np.int64)
-        self._places, self._stops = np.append(places, len(data)), stops
-        self._firsts = places.searchsorted(starts)
-
-    def nth(self, n: int) -> Vector:
-        """Where each record's separator number `n` is, from 1, or else its end."""
-        return np.minimum(self._places.take(self._firsts + (n - 1), mode="clip"), self._stops)
-
-
 @dataclasses.dataclass(frozen=True)
 class Cut(Filter):
     """Lines to pairs. The key is the first `fields`, or the whole of a line that has no more."""
@@ -79,10 +55,9 @@ class Cut(Filter):
     fields: int = 1
 
     def pairs(self, lines: ByteLines) -> pa.Array:
-        starts, stops = lines.starts[:-1], lines.starts[1:] - 1
-        cuts = Separators(lines.data, self.separator, starts, stops).nth(self.fields)
-        rest = np.minimum(cuts + len(self.separator), stops)
-        return packing.tuples(slices(lines.data, starts, cuts), slices(lines.data, rest, stops))
+        return packing.tuples(
+            *halves(lines.data, self.separator, self.fields, lines.starts[:-1], lines.starts[1:] - 1)
+        )
 
     def __call__(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         return (chunk._replace(records=self.pairs(lines_of(chunk))) for chunk in chunks)

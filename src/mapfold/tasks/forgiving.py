@@ -8,10 +8,11 @@ import pyarrow as pa
 
 from mapfold.checks.subjects import copied
 from mapfold.columns.packing import freeze
+from mapfold.columns.taking import as_pair
 from mapfold.errors import BadRecord, Error, TaskError, describe
 from mapfold.formats.base import Chunk
 from mapfold.rejects import Rejects
-from mapfold.tasks.pipeline import Op, Pipeline, Step, as_pair, step_of
+from mapfold.tasks.pipeline import Op, Pipeline, Step, step_of
 
 
 class ForgivingPipeline(Pipeline):

@@ -14,6 +14,7 @@ from mapfold import clock
 from mapfold.bytecode import fields_read, gives_pairs
 from mapfold.columns import packing
 from mapfold.columns.packing import IMMUTABLE, freeze
+from mapfold.columns.taking import Taker
 from mapfold.errors import BadRecord, Error, TaskError, describe, show
 from mapfold.formats.base import Bound, Chunk, Lines, Needs
 from mapfold.pickling import Captured
@@ -96,47 +97,9 @@ def _ends_in_pairs(ops: Sequence[Op]) -> bool:
     )
 
 
-def as_pair(record: Any) -> Any:
-    if not isinstance(record, tuple | list) or len(record) != 2:
-        raise BadRecord(f"Expected a (key, value) pair, but got the {type(record).__name__} {show(record)}.")
-    return record
-
-
 def _is_flat(record: Any) -> bool:
     fields = record if type(record) is tuple else record.values() if type(record) is dict else (record,)
     return len(fields) <= 4 and all(type(field) in (str, int, float, bool) for field in fields)
-
-
-def _take_records(records: Iterator[Any]) -> pa.Array:
-    return packing.pack([record if type(record) in IMMUTABLE else freeze(record) for record in records])
-
-
-class _PairTaker:
-    """Splits and freezes pairs in one loop. It expects the types of the batch before."""
-
-    def __init__(self, surely_pairs: bool) -> None:
-        self._surely_pairs = surely_pairs
-        self._key_type: type | None = None
-        self._value_type: type | None = None
-
-    def __call__(self, records: Iterator[Any]) -> pa.Array:
-        keys, values = [], []
-        key_type, value_type = self._key_type, self._value_type
-        all_keys, all_values = key_type, value_type
-        if not self._surely_pairs:
-            records = (item if type(item) is tuple and len(item) == 2 else as_pair(item) for item in records)
-        for key, value in records:
-            if type(key) is not key_type:
-                key, all_keys = freeze(key), None
-            if type(value) is not value_type:
-                value, all_values = freeze(value), None
-            keys.append(key)
-            values.append(value)
-        if keys:
-            self._key_type, self._value_type = (
-                t if t in IMMUTABLE else None for t in (type(key), type(value))
-            )
-        return packing.tuples(packing.pack(keys, all_keys), packing.pack(values, all_values))
 
 
 class Pipeline:
@@ -259,7 +222,7 @@ class Pipeline:
     def columns(self, pairs: bool = False) -> Iterator[pa.Array]:
         """The output, a batch at a time. With `pairs`, each is a column of 2-tuples."""
         self._pairs = pairs
-        take = _PairTaker(_ends_in_pairs(self._ops)) if pairs else _take_records
+        take = Taker(pairs, pairs and _ends_in_pairs(self._ops))
         for column in self._passed(pairs, take) if self._passes else self._drain(self._chunks, take):
             if len(column):
                 self.records_out += len(column)

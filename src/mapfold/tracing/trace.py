@@ -240,6 +240,8 @@ def trace(node: plan.Node, settings: Settings, title: str, machines: int, record
     name = job.report.steps[-1].name
     notes = [f"Shuffle {step} of {len(steps)}, {name}; --step chooses another."] * (len(steps) > 1)
     notes += ["What the job does after this shuffle is left out."] * (root is not node)
-    cut = f"The input is cut to its first {counted(records, 'record')} (--records). `mapfold check` tries more."
+    cut = (
+        f"The input is cut to its first {counted(records, 'record')} (--records). `mapfold check` tries more."
+    )
     notes += [cut] * job.was_cut
     return Trace(f"{title} on {counted(machines, 'machine')}", notes, views, findings)
