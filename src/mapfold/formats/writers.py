@@ -63,7 +63,7 @@ def as_text(value: Any) -> str:
     """A str as it is, a number or date as it is usually written, and anything nested as JSON."""
     if type(value) is str:
         return value
-    if type(value) is int:
+    if type(value) is int or (type(value) is float and value - value == 0):
         return str(value)
     text = as_json(value)
     return json.loads(text) if text[0] == '"' else text

@@ -103,7 +103,11 @@ class PartTask(Task):
     schema: pa.Schema | None
     folder: str
     reusable = False
-    may_be_kernels = True
+    may_be_kernels, about = True, "a part of the output"
+
+    @property
+    def size(self) -> int:
+        return sum(fragment.size for fragment in self.fragments)
 
     def work(self, scratch: BlockFile, outcome: Outcome) -> str:
         clock.switch(clock.WRITING)
