@@ -1,6 +1,7 @@
 """What the checker, the aggregates, skew repair, `explain` and `auto` cost. Name parts to run only those."""
 
 import operator
+import shutil
 import sys
 import tempfile
 import time
@@ -16,8 +17,9 @@ import functions as f
 import with_mapfold as jobs
 
 import mapfold as mf
+from mapfold import clock
 from mapfold.checks.sampling import Checker
-from mapfold.driver import shuffling
+from mapfold.driver import reporting, shuffling
 from mapfold.driver.journal import Journal
 from mapfold.driver.run import Run
 from mapfold.driver.session import Session
@@ -29,7 +31,7 @@ def write(job, **settings):
         return job.write(Path(folder, "output"), **settings)
 
 
-def share_of_time(job, owner, *names):
+def share_of_time(job, owner, *names, **settings):
     """The part of an inline run that is spent in these functions. Whole runs vary by more than it."""
     spent, depth, originals = 0.0, 0, {name: getattr(owner, name) for name in names}
 
@@ -48,7 +50,7 @@ def share_of_time(job, owner, *names):
     for name, function in originals.items():
         setattr(owner, name, timed(function))
     try:
-        seconds = write(job, on="inline", workers=2).seconds
+        seconds = write(job, on="inline", workers=2, **settings).seconds
     finally:
         for name, function in originals.items():
             setattr(owner, name, function)
@@ -150,6 +152,28 @@ def faults():
         print(f"  {name:28}{sum(share_of_time(job, *part) for part in parts):8.2%}", flush=True)
 
 
+def report():
+    """A real run of 10,000 tasks, and what its figures cost."""
+    from playwright.sync_api import sync_playwright
+
+    job = jobs.job("mean", *sources_of("mean"))
+    size = sources_of("mean")[0].stat().st_size // 10_000
+    print("\nThe share of the time that goes to the report's figures")
+    for name, settings in {"mean": {}, "mean, 10,000 tasks": {"split_size": size}}.items():
+        parts = ((clock, "switch"), (Session, "note", "close"), (reporting, "save"))
+        print(f"  {name:28}{sum(share_of_time(job, *part, **settings) for part in parts):8.2%}", flush=True)
+    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+        write(job, split_size=size, report=(path := Path(folder, "run.html")))
+        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet).new_page()
+        began = time.perf_counter()
+        page.goto(path.as_uri())
+        page.screenshot()
+        print(
+            f"  Its page has {path.stat().st_size:,} bytes, and is drawn in {time.perf_counter() - began:.2f} s"
+        )
+
+
 def explain():
     print("\nEstimate over measure: seconds, shuffled bytes, shuffled records")
     for name in FIVE:
@@ -182,7 +206,7 @@ def auto():
         print(f"  {path.stat().st_size / 1e6:25.3f} MB{worst:8.2f}", flush=True)
 
 
-PARTS = [checker, aggregates, sketches, skew, faults, explain, auto]
+PARTS = [checker, aggregates, sketches, skew, faults, report, explain, auto]
 
 if __name__ == "__main__":
     for part in PARTS:

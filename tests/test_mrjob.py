@@ -239,3 +239,28 @@ def test_the_main_block_runs_up_to_the_job(mapfold, save):
         == '"a"\t7\n'
     )
     assert "make_runner" in mapfold("run", save(start + "    Job([]).make_runner()", "job.py"), code=2).stderr
+
+
+def test_the_scripts_own_classes_pass_between_steps(run, on):
+    body = """
+        INTERNAL_PROTOCOL = protocol.PickleProtocol
+        class Box(list): pass
+        def steps(self):
+            return [MRStep(mapper=self.box, reducer=self.rebox), MRStep(mapper=self.rebox, reducer=self.count)]
+        def box(self, _, line):
+            yield line, self.Box([1])
+        def rebox(self, key, boxes):
+            yield key, self.Box(boxes)
+        def count(self, key, boxes):
+            yield key, len(next(boxes))
+    """
+    assert run(body, "a\nb\na\n", words=["--on", on]) == ['"a"\t2', '"b"\t1']
+
+
+def test_lines_reach_the_reducer_exactly(run):
+    assert run(f"{LISTS}    INTERNAL_PROTOCOL = protocol.RawProtocol", "'a', ''\n'a', None\n") == [
+        '"a"\t["", null]'
+    ]
+    assert run(f"{LISTS}    INTERNAL_PROTOCOL = protocol.JSONValueProtocol", "0, 1\n0, 2\n0, 3\n") == [
+        "null\t[1, 2, 3]"
+    ]

@@ -33,8 +33,13 @@ class Separators:
 
 
 def halves(
-    data: bytes | memoryview, separator: bytes, n: int, starts: Vector, stops: Vector
+    data: bytes | memoryview, separator: bytes, n: int, starts: Vector, stops: Vector, keeps: bool = False
 ) -> tuple[pa.Array, pa.Array]:
-    """What comes before and after each record's separator number `n`. With fewer, it all comes before."""
+    """What comes before and after each record's separator number `n`. With fewer, it all comes before.
+
+    With `keeps`, the second half begins with the separator.
+    """
     cuts = Separators(data, separator, starts, stops).nth(n)
-    return slices(data, starts, cuts), slices(data, np.minimum(cuts + len(separator), stops), stops)
+    return slices(data, starts, cuts), slices(
+        data, np.minimum(cuts + len(separator) * (not keeps), stops), stops
+    )

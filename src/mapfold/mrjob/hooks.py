@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import chdir, contextmanager
@@ -30,16 +31,21 @@ _process = threading.RLock()
 
 
 @contextmanager
-def _within(folder: str, variables: dict[str, str]) -> Iterator[None]:
-    """Phases of one task take turns, a batch at a time, and each has its own folder and environment."""
+def _within(folder: str, variables: dict[str, str], modules: dict[str, Any]) -> Iterator[None]:
+    """Phases of one task take turns, a batch at a time. Each has its own folder, environment and run of the script."""
     with _process, chdir(folder):
-        before = {name: os.environ.get(name) for name in variables}
+        before = {name: os.environ[name] for name in variables if name in os.environ}
+        outer = sys.modules.get("__job__")
         os.environ.update(variables)
+        sys.modules.update(modules)
         try:
             yield
         finally:
-            for name, value in before.items():
-                os.environ.pop(name, None) if value is None else os.environ.update({name: value})
+            for name in variables:
+                os.environ.pop(name, None)
+            os.environ.update(before)
+            if own := sys.modules.get("__job__"):
+                modules["__job__"], sys.modules["__job__"] = own, outer or own
 
 
 class _Running(Pipeline):
@@ -111,10 +117,10 @@ class Hooks(Filter, Consumer):
         take: Any = (
             _take_lines if as_lines else functools.partial(cells.take, sorts_values=self.gives != "cells")
         )
-        batches = _Running(chunks, function).batches(take)
+        batches, modules = _Running(chunks, function).batches(take), dict[str, Any]()
         with self.workplace.entered(self.phase != "reducer") as around:
             while True:
-                with _within(*around):
+                with _within(*around, modules):
                     column = next(batches, None)
                 if column is None:
                     return

@@ -10,7 +10,7 @@ from mapfold import plan
 from mapfold.columns.groups import Order
 from mapfold.errors import UsageError
 from mapfold.mrjob.api.job import MRJob
-from mapfold.mrjob.api.protocol import JSONProtocol
+from mapfold.mrjob.api.protocol import BytesProtocol, JSONProtocol, PickleProtocol, ReprProtocol, TextProtocol
 from mapfold.mrjob.api.step import MRStep
 from mapfold.mrjob.cells import JsonOrder
 from mapfold.mrjob.files import RawFiles
@@ -20,11 +20,13 @@ from mapfold.streaming import attachments
 from mapfold.streaming.attachments import Attachment
 from mapfold.streaming.commands import Command, Workplace
 from mapfold.streaming.conf import Conf
-from mapfold.streaming.exchange import Consumer, Exchange, Piped
+from mapfold.streaming.exchange import Exchange, Piped
 from mapfold.streaming.fields import COMPARATOR, order_for
 from mapfold.streaming.inputs import input_for
 from mapfold.streaming.job import applied, cut_for, read
-from mapfold.streaming.lines import Filter, Join
+from mapfold.streaming.lines import Cut, Filter, Join
+
+_KEYED = JSONProtocol, PickleProtocol, ReprProtocol, BytesProtocol, TextProtocol
 
 
 def _assignments(words: Iterable[str]) -> dict[str, Any]:
@@ -40,13 +42,8 @@ def _shipped(job: Any, home: str) -> tuple[tuple[Attachment, ...], tuple[tuple[s
         own, unpacks = getattr(job, kind)(), kind == "archives"
         if isinstance(own, str):
             raise UsageError(f"{kind.upper()} must be a list of paths.")
-        relative = getattr(type(job), kind) is getattr(
-            MRJob, kind
-        )  # a method's paths are from the working folder
-        found += [
-            Attachment.of(path, unpacks, home if relative or path in getattr(job, kind.upper()) else "")
-            for path in own
-        ]
+        beside = getattr(job, kind.upper())  # a method's own paths are from the working folder
+        found += [Attachment.of(path, unpacks, home if path in beside else "") for path in own]
         found += [
             Attachment.of(path, unpacks)
             for paths in getattr(job.options, kind, ())
@@ -143,41 +140,36 @@ class Planner:
             return [Command(f"{phase} pre-filter", ("sh", "-c", text), workplace), hooks]
         return [hooks]
 
+    def _cut(self, number: int) -> Cut:
+        return dataclasses.replace(cut_for(self._workplaces[number].conf, "map"), keeps=True)
+
+    def _consumer(self, number: int, phase: str, last: bool) -> Any:
+        filters = self._filters(number, phase)
+        if self._in_cells(number):
+            return filters[0]
+        return Piped((Join(b""), *filters, *([] if last else [self._cut(number)])))
+
+    def _needs_one_task(self, number: int, phase: str) -> bool:
+        """Whether a reducer may carry state from key to key, or its protocol find keys elsewhere than before the tab."""
+        reader = type(getattr(self._job.pick_protocols(number, phase)[0], "__self__", None))
+        hooks = (self._steps[number][f"{phase}_{kind}"] for kind in ("init", "final", "cmd", "pre_filter"))
+        return reader not in _KEYED or any(hooks)
+
     def _exchange(self, number: int, phases: list[str]) -> Exchange:
         """A combiner with no reducer stands in its place, which is one pass over all the pairs."""
-        step, conf, values = (
-            self._steps[number],
-            self._workplaces[number].conf,
-            "self" * bool(self._job.sort_values()),
-        )
-        consumers: list[Any] = []
-        for phase in phases:
-            filters, cut = self._filters(number, phase), cut_for(conf, "map")
-            piped = Piped((Join(cut.separator, bare=True), *filters, *[cut] * (phase != phases[-1])))
-            consumers.append(filters[0] if self._in_cells(number) else piped)
-        reducer: Consumer = consumers.pop()
-        by_fields = self._by_fields(number)
-        order = (
-            order_for(conf, self._job.partitioner())
-            if by_fields
-            else JsonOrder()
-            if self._in_cells(number)
-            else Order()
-        )
-        alone = by_fields or any(
-            step[f"{phases[-1]}_{kind}"] for kind in ("init", "final", "cmd", "pre_filter")
-        )
-        count = max(1, conf.reducers) if alone or "mapreduce.job.reduces" in conf else None
-        title = f"combiner {getattr(step['combiner'], '__name__', None) or f'of step {number + 1}'}"
-        order = dataclasses.replace(order, values=values)
+        conf, by_fields = self._workplaces[number].conf, self._by_fields(number)
+        order = JsonOrder() if self._in_cells(number) else Order()
+        order = order_for(conf, self._job.partitioner()) if by_fields else order
+        fixed = by_fields or "mapreduce.job.reduces" in conf or self._needs_one_task(number, phases[-1])
+        name = getattr(self._steps[number]["combiner"], "__name__", f"of step {number + 1}")
         return Exchange(
             "mrjob",
-            order,
-            reducer,
-            next(iter(consumers), None),
-            title,
-            count,
-            hashed=by_fields and count != 1,
+            dataclasses.replace(order, values="self" if self._job.sort_values() else ""),
+            self._consumer(number, phases[-1], last=True),
+            self._consumer(number, "combiner", last=False) if len(phases) > 1 else None,
+            f"combiner {name}",
+            max(1, conf.reducers) if fixed else None,
+            hashed=by_fields and conf.reducers > 1,
         )
 
     def node(self, workers: int) -> plan.Node:
@@ -186,12 +178,12 @@ class Planner:
         raw = RawFiles(decompresses=getattr(self._job.options, "runner", None) in ("local", "hadoop"))
         format = raw if self._steps[0]["mapper_raw"] else input_for(known, conf, maps=workers)
         node = read(self._job.options.args or ["-"], format)
-        for number, workplace in enumerate(self._workplaces):
+        for number in range(len(self._steps)):
             phases = self._phases(number)
             if "mapper" in phases:
                 node = applied(node, self._filters(number, phases.pop(0)))
             if phases:
-                node = applied(node, [] if self._in_cells(number) else [cut_for(workplace.conf, "map")])
+                node = applied(node, [] if self._in_cells(number) else [self._cut(number)])
                 node = plan.Keyed((node,), self._exchange(number, phases))
         return node
 

@@ -4,7 +4,6 @@ import abc
 import dataclasses
 from collections.abc import Iterable, Iterator
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -53,10 +52,13 @@ class Cut(Filter):
 
     separator: bytes = b"\t"
     fields: int = 1
+    keeps: bool = False  # the separator in the value, so that the line can be put back exactly
 
     def pairs(self, lines: ByteLines) -> pa.Array:
         return packing.tuples(
-            *halves(lines.data, self.separator, self.fields, lines.starts[:-1], lines.starts[1:] - 1)
+            *halves(
+                lines.data, self.separator, self.fields, lines.starts[:-1], lines.starts[1:] - 1, self.keeps
+            )
         )
 
     def __call__(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
@@ -65,15 +67,11 @@ class Cut(Filter):
 
 @dataclasses.dataclass(frozen=True)
 class Join(Filter):
-    """Pairs to lines. With `bare`, an empty value gets no separator."""
+    """Pairs to lines."""
 
-    separator: bytes = b"\t"
-    bare: bool = False
+    separator: bytes
 
     def __call__(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         for chunk in chunks:
             keys, values = chunk.column.flatten()
-            between = self.separator
-            if self.bare and not (sizes := np.diff(buffers.offsets_of(values))).all():
-                between = buffers.take(buffers.from_bytes([b"", between]), np.minimum(sizes, 1))
-            yield chunk._replace(records=ByteLines(joined(keys, between, values)))
+            yield chunk._replace(records=ByteLines(joined(keys, self.separator, values)))
