@@ -4,6 +4,7 @@ import argparse
 import math
 import re
 import statistics
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -77,6 +78,9 @@ def race(name, scale, options):
         for index, maker in enumerate(makers)
     ]
     measures, expected = {}, None
+    if scale >= 1:  # so that the first contender does not pay for a cold cache
+        files = [file for path in paths for file in (path.iterdir() if path.is_dir() else [path])]
+        subprocess.run(["cat", *files], stdout=subprocess.DEVNULL, check=True)
     for contender in options.contenders * options.rounds:
         with tempfile.TemporaryDirectory(dir=inputs.FOLDER, ignore_cleanup_errors=True) as folder:
             if words := command(contender, name, paths, output := Path(folder, "output")):

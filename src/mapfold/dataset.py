@@ -26,7 +26,8 @@ from mapfold.report import Finding, Report
 from mapfold.settings import as_path, resolve, whole_number
 from mapfold.tasks.batches import MapBatches
 from mapfold.tasks.pipeline import Op
-from mapfold.tasks.shuffles import Aggregation, Distinct, Reduction, Shuffle, Sorting
+from mapfold.tasks.reducers import Reduction
+from mapfold.tasks.shuffles import Aggregation, Distinct, Shuffle, Sorting
 from mapfold.tasks.standins import StandIn
 
 How = Aggregate | Callable[[Any, Any], Any] | Mapping[Any, Aggregate | Callable[[Any, Any], Any]]

@@ -1,6 +1,7 @@
 """Decides where each task runs, and gives their outcomes in order."""
 
 import statistics
+import sys
 import threading
 import time
 from collections import deque
@@ -21,6 +22,7 @@ from mapfold.tasks.task import Outcome, Task
 
 _LIKELY_LONG, _SURELY_LONG = 8 * MB, 48 * MB
 _MOST_THREADS = 8
+_TICK = 0.03
 
 
 class Scheduler:
@@ -155,15 +157,24 @@ class Scheduler:
         self.slow = self.slow or batch.slowest()
 
     def _run_inline(self, batch: Batch, index: int) -> None:
-        ended = threading.Event()
+        ended, importing = threading.Event(), 0.0
 
         def call_for_help() -> None:
-            """Keep the other cores busy while a long task holds this thread."""
-            if not ended.wait(placement.WORKER_START * (batch.tasks[index].size < _LIKELY_LONG)):
-                self._start()
-                while self._executor and (batch.waiting or batch.running) and not ended.is_set():
-                    batch.submit(self._executor, self._executor.slots - 1)
-                    batch.collect(self._executor)
+            """Keep the other cores busy while a long task holds this thread. Its imports do not count."""
+            nonlocal importing
+            left = placement.WORKER_START * (batch.tasks[index].size < _LIKELY_LONG)
+            while left > 0:
+                began, modules = time.monotonic(), len(sys.modules)
+                if ended.wait(_TICK):
+                    return
+                if len(sys.modules) > modules:
+                    importing += time.monotonic() - began
+                else:
+                    left -= time.monotonic() - began
+            self._start()
+            while self._executor and (batch.waiting or batch.running) and not ended.is_set():
+                batch.submit(self._executor, self._executor.slots - 1)
+                batch.collect(self._executor)
 
         batch.waiting.remove(index)
         attempt, helper = batch.begin(index), threading.Thread(target=call_for_help, daemon=True)
@@ -179,3 +190,6 @@ class Scheduler:
             if helper.ident:
                 helper.join()
         batch.settle(attempt, answer)
+        if index in batch.times:
+            batch.times[index] -= importing
+            self._work -= importing

@@ -24,7 +24,7 @@ from mapfold.streaming.commands import Workplace
 from mapfold.streaming.exchange import Consumer
 from mapfold.streaming.lines import Filter
 from mapfold.tasks.pipeline import Pipeline
-from mapfold.tasks.shuffles import each_group
+from mapfold.tasks.reducers import each_group
 
 METHODS = {"mapper": "map_pairs", "combiner": "combine_pairs", "reducer": "reduce_pairs"}
 _process = threading.RLock()

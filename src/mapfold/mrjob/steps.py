@@ -150,7 +150,7 @@ class Planner:
         return Piped((Join(b""), *filters, *([] if last else [self._cut(number)])))
 
     def _needs_one_task(self, number: int, phase: str) -> bool:
-        """Whether a reducer may carry state from key to key, or its protocol find keys elsewhere than before the tab."""
+        """Whether it may carry state from key to key, or its protocol find keys elsewhere than before the tab."""
         reader = type(getattr(self._job.pick_protocols(number, phase)[0], "__self__", None))
         hooks = (self._steps[number][f"{phase}_{kind}"] for kind in ("init", "final", "cmd", "pre_filter"))
         return reader not in _KEYED or any(hooks)

@@ -13,7 +13,7 @@ from mapfold.formats.base import Chunk
 from mapfold.formats.text import ByteLines
 from mapfold.streaming import java
 from mapfold.streaming.exchange import Consumer
-from mapfold.tasks.shuffles import each_group
+from mapfold.tasks.reducers import each_group
 
 
 def _histogram(values: Iterator[bytes]) -> bytes:

@@ -3,20 +3,18 @@
 import abc
 import dataclasses
 import functools
-import operator
 import pickle
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from mapfold.aggregates.choice import fold_for
-from mapfold.aggregates.folds import BuiltinFold, DictFold, Fold, PairwiseFold, each_value
+from mapfold.aggregates.folds import BuiltinFold, DictFold, Fold, PairwiseFold
 from mapfold.checks.sampling import Probe
-from mapfold.checks.subjects import Combiner, OwnAggregate, Pairwise
+from mapfold.checks.subjects import OwnAggregate, Pairwise
 from mapfold.columns import buffers, groups, ordering, packing
 from mapfold.columns.blocks import Block, BlockFile
 from mapfold.columns.groups import Groups, Order, Position
@@ -24,9 +22,6 @@ from mapfold.columns.ordering import Grouping
 from mapfold.errors import BadRecord, Error, TaskError, describe, show
 from mapfold.formats.base import Chunk
 from mapfold.pickling import Captured, dumps
-from mapfold.tasks.pipeline import Pipeline, yielding
-
-Unpack = Callable[[pa.Array], list[Any]]
 
 
 class Shuffle(abc.ABC):
@@ -276,147 +271,6 @@ def _for_keys(part: Groups, work: Callable[[], Any]) -> Any:
         row = (error.index or 0) if isinstance(error, BadRecord) else 0
         key = min(int(part.offsets.searchsorted(row, "right")), len(part.keys)) - 1
         raise TaskError(describe(error, f"at {key_place(part.keys, key)}")) from error
-
-
-class Values:
-    """One key's values. They stream, so they can be read only once."""
-
-    __slots__ = ("_items", "_opened")
-
-    def __init__(self, items: Iterator[Any]) -> None:
-        self._items = items
-        self._opened = False
-
-    def __iter__(self) -> Iterator[Any]:
-        if self._opened and not operator.length_hint(self._items, 1):
-            raise BadRecord(
-                "The values were read twice, but they stream. Begin with `values = list(values)`."
-            )
-        self._opened = True
-        return self._items
-
-    def __next__(self) -> Any:
-        return next(self._items)
-
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("the values stream; use list(values)")
-
-    def __repr__(self) -> str:
-        return "<values>"
-
-
-class _Stream(chain):  # type: ignore[type-arg]
-    """Values that come in several columns. Like a list's iterator, it can tell that it has ended."""
-
-    ended: list[bool]
-
-    @classmethod
-    def of(cls, columns: Iterator[pa.Array], unpack: Unpack) -> "_Stream":
-        ended: list[bool] = []
-
-        def lists() -> Iterator[list[Any]]:
-            yield from (unpack(piece) for column in columns for piece in packing.pieces(column))
-            ended.append(True)
-
-        stream: Any = cls.from_iterable(lists())
-        stream.ended = ended
-        return stream
-
-    def __length_hint__(self) -> int:
-        return 0 if self.ended else 1
-
-
-class _Calls:
-    """Calls a reducer on each key in turn."""
-
-    def __init__(self, function: Captured, role: str, order: Order) -> None:
-        self._function, self._order = yielding(function.load(), role), order
-        self._key: Any = None
-
-    def chunk(self, windows: Iterator[Groups]) -> Chunk:
-        return Chunk(chain.from_iterable(self._results(windows)), lambda index: f"the key {show(self._key)}")
-
-    def _results(self, windows: Iterator[Groups]) -> Iterator[Any]:
-        function, proper = self._function, self._order.proper
-        for key, values in each_group(windows, packing.unpack, lambda column: packing.unpack(proper(column))):
-            self._key = key
-            yield function(key, Values(values))
-
-
-def each_group(
-    windows: Iterator[Groups], keys_of: Unpack, values_of: Unpack
-) -> Iterator[tuple[Any, Iterator[Any]]]:
-    """Each key, with its values, which last until the next key is taken."""
-
-    def batches() -> Iterator[Iterable[tuple[Any, Iterator[Any]]]]:
-        parts = groups.separate(windows)
-        for part in parts:
-            keys = keys_of(part.keys)
-            if part.unfinished:
-                columns = groups.span(part, parts)
-                yield [(keys[0], _Stream.of(columns, values_of))]
-                deque(columns, maxlen=0)  # what the reducer did not read
-            else:
-                values, offsets = values_of(part.values), part.offsets.tolist()
-                yield zip(keys, map(iter, map(values.__getitem__, map(slice, offsets, offsets[1:]))))
-
-    return chain.from_iterable(batches())
-
-
-@dataclasses.dataclass
-class Reduction(Shuffle):
-    reducer: Captured
-    combiner: Captured | None
-    sort_key: Captured | None
-    order: Order = dataclasses.field()
-    combines: bool = dataclasses.field()
-    name = "reduce_groups"
-    runs_user_code = True
-
-    @functools.cached_property
-    def _sort_key(self) -> Any:
-        return self.sort_key and self.sort_key.load()
-
-    def interprets(self, maps: bool) -> bool:
-        return not maps or self.combines or self.sort_key is not None
-
-    def probes(self) -> list[Probe]:
-        if not self.combines or self.combiner is None:
-            return []
-        sort_key = self._sort_key or ((lambda value: value) if self.order.values else None)
-        path = (1,) if self.sort_key else ()
-        return [Probe(Combiner(self.reducer.load(), self.combiner.load(), sort_key), path, path)]
-
-    def select(self, values: pa.Array) -> pa.Array:
-        if self._sort_key:
-            values = packing.tuples(each_value(values, self._sort_key), values)
-        if self.order.values:
-            ordering.check_keys(self.order.sort_keys(values), loose=True)
-        return values
-
-    @property
-    def cuts(self) -> bool:
-        return self.combines and not self.order.values
-
-    def recombine(self, merged: Groups, scratch: BlockFile) -> Groups:
-        if not self.combines or self.combiner is None or not len(merged):
-            return merged
-        calls = _Calls(self.combiner, "The combiner", self.order)
-        pipeline = Pipeline([calls.chunk(merged.windows(window_size(scratch)))], (), scratch.buffer)
-        pairs = packing.concat(list(pipeline.columns(pairs=True)))
-        if not len(pairs):
-            return _one_each(pairs, pairs)
-        try:
-            keys, values = pairs.field(0), self.select(pairs.field(1))
-            ordering.check_keys(keys, loose=False)
-        except BadRecord as error:
-            raise TaskError(describe(error, f"in what the combiner {self.combiner.name} gave")) from error
-        return groups.sort_pairs(keys, values, self.order.rank(keys), self.order)
-
-    def reduce(
-        self, windows: Iterator[Groups], scratch: BlockFile, earlier: Sequence[Block]
-    ) -> Iterator[Chunk]:
-        yield _Calls(self.reducer, "The reducer", self.order).chunk(self.resumed(windows, earlier))
 
 
 def window_size(scratch: BlockFile) -> int:
