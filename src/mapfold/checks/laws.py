@@ -135,7 +135,7 @@ def _trials(
     for plan in ("left", "right", "once", *["raw"] * isinstance(subject, Combiner)):
         first, second = sorted(rng.sample(range(1, len(values)), 2))
         yield Trial((values[:first], values[first:second], values[second:]), plan)
-    yield Trial(tuple([value] for value in values), "right")
+    yield Trial(tuple([value] for value in values[: 8 if subject.one_pass else None]), "right")
 
 
 def _smaller(trial: Trial) -> Iterator[Trial]:

@@ -125,4 +125,5 @@ class Combiner(Subject):
 
 
 def copied(value: Any) -> Any:
-    return value if type(value) in IMMUTABLE else pickle.loads(dumps(value))
+    parts = value if type(value) is tuple else (value,)
+    return value if IMMUTABLE.issuperset(map(type, parts)) else pickle.loads(dumps(value))

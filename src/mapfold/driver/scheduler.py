@@ -20,7 +20,7 @@ from mapfold.report import Attempt, Finding
 from mapfold.settings import MB, Settings, cores, is_cluster, is_url
 from mapfold.tasks.task import Outcome, Task
 
-_LIKELY_LONG, _SURELY_LONG = 8 * MB, 48 * MB
+_LIKELY_LONG, _SURELY_LONG = 5 * MB, 48 * MB
 _MOST_THREADS = 8
 _TICK = 0.03
 

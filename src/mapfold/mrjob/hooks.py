@@ -7,7 +7,6 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import chdir, contextmanager
-from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -56,9 +55,8 @@ class _Running(Pipeline):
         self._function = function
 
     def _records(self, chunks: Any) -> Iterator[Any]:
-        return chain.from_iterable(
-            map(self._function, [super()._records(chunks)])
-        )  # so its first step is blamed too
+        with self._blaming():
+            return self._function(super()._records(chunks))
 
     def batches(self, take: Callable[[Iterator[Any]], pa.Array]) -> Iterator[pa.Array]:
         return self._drain(self._chunks, take)

@@ -1,6 +1,7 @@
 """A file that defines an `MRJob`. Each task runs it afresh, as mrjob's tasks do."""
 
 import ast
+import functools
 import sys
 import types
 from typing import Any, NamedTuple
@@ -14,6 +15,16 @@ _GUARDS = ("__name__ == '__main__'", "'__main__' == __name__")
 _NEVER_CALLED = ("configure_options", "load_options", "run_mapper", "run_combiner", "run_reducer")
 
 
+@functools.lru_cache(1)
+def _as_main(source: bytes, path: str) -> types.CodeType:
+    """The module keeps a name of its own, by which its classes are pickled, so its guard is made true instead."""
+    tree = ast.parse(source, path)
+    for node in tree.body:
+        if isinstance(node, ast.If) and ast.unparse(node.test) in _GUARDS:
+            node.test = ast.copy_location(ast.Constant(True), node.test)
+    return compile(tree, path, "exec")
+
+
 class Script(NamedTuple):
     path: str
     source: bytes
@@ -21,14 +32,10 @@ class Script(NamedTuple):
 
     def _job_class(self) -> Any:
         """The one that the file runs, its main block included, or else the only one that no other derives from."""
-        tree = ast.parse(self.source, self.path)
-        for node in tree.body:
-            if isinstance(node, ast.If) and ast.unparse(node.test) in _GUARDS:
-                node.test = ast.copy_location(ast.Constant(True), node.test)
         module = sys.modules["__job__"] = types.ModuleType("__job__")
         module.__file__ = self.path
         try:
-            exec(compile(tree, self.path, "exec"), vars(module))
+            exec(_as_main(self.source, self.path), vars(module))
         except shim.Started as started:
             return started.args[0]
         jobs = {item for item in vars(module).values() if isinstance(item, type) and issubclass(item, MRJob)}

@@ -105,13 +105,16 @@ class _OnePass(Subject):
 
     def __init__(self, exchange: Exchange) -> None:
         self._exchange, self.title = exchange, f"The {exchange.combiner_name}"
-        self._known: dict[tuple[bool, str], list[Any]] = {}  # as each run of a command takes a while
+        self._known: dict[Any, list[Any]] = {}  # as each run of a command takes a while
 
     def values_of(self, column: pa.Array) -> list[Any]:
         return list(zip(*map(self._exchange.reducer.objects, column.flatten())))
 
     def _run(self, consumer: Any, pairs: Sequence[Any]) -> list[Any]:
-        exchange, asked = self._exchange, (consumer is self._exchange.reducer, repr(pairs))
+        exchange, asked = (
+            self._exchange,
+            (consumer is self._exchange.reducer, tuple(pairs) if isinstance(consumer, Piped) else None),
+        )
         if asked not in self._known or not isinstance(consumer, Piped):
             windows = []
             if pairs:

@@ -40,10 +40,14 @@ def refusal(name: str) -> UsageError:
 
 
 def _calls(hook: Callable[..., Any] | None, arguments: Iterable[Any]) -> Iterator[Any]:
-    """What the hook gives for each of the arguments. It may return None."""
-    if hook is None or inspect.isgeneratorfunction(hook):
-        return chain.from_iterable(starmap(hook, arguments) if hook else ())
-    return chain.from_iterable(hook(*each) or () for each in arguments)
+    """What the hook gives for each of the arguments, as one iterable each. It may return None."""
+    if hook is None:
+        return iter(())
+    return (
+        starmap(hook, arguments)
+        if inspect.isgeneratorfunction(hook)
+        else (hook(*each) or () for each in arguments)
+    )
 
 
 def _same_pair(key: Any, value: Any) -> Pairs:
@@ -130,9 +134,8 @@ class MRJob:
         step = self.steps()[number]
         raw = phase == "mapper" and step["mapper_raw"]
         hook = raw or step[phase] or (_same_pair if phase == "mapper" else _same_pairs)
-        return chain(
-            _calls(step[f"{phase}_init"], [()]), _calls(hook, arguments), _calls(step[f"{phase}_final"], [()])
-        )
+        first, last = (_calls(step[f"{phase}_{kind}"], [()]) for kind in ("init", "final"))
+        return chain.from_iterable(chain(first, _calls(hook, arguments), last))
 
     def map_pairs(self, pairs: Pairs, step_num: int = 0) -> Pairs:
         return self.mapfold_phase(step_num, "mapper", pairs)
