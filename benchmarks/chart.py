@@ -1,21 +1,29 @@
-"""Draws a ranking that wide.py printed: chart.py < ranking.txt > docs/images/ranking.svg"""
+"""Draws docs/images/five-jobs.svg from the first table in docs/performance.md."""
 
-import sys
+from pathlib import Path
 
-LEFT, UNIT, ROW = 150, 110, 15
-rows = [(line[:20].strip(), line[36:44].strip()) for line in sys.stdin if line[20:28].strip()[:1].isdigit()]
-most = 4
-print(
-    f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {LEFT + most * UNIT + 50} {ROW * len(rows) + 30}"'
-)
-print(' font-family="sans-serif" font-size="11"><rect width="100%" height="100%" fill="#fff"/>')
-for number, (name, shown) in enumerate(rows):
-    ratio, y = float(shown.lstrip(">")), 20 + ROW * number
-    width, colour = min(ratio, most) * UNIT, "#1f6fc2" if ratio >= 2 else "#b85c00"
-    print(f'<text x="{LEFT - 6}" y="{y + 10}" text-anchor="end">{name}</text>', end="")
-    print(f'<rect x="{LEFT}" y="{y}" width="{width:.0f}" height="{ROW - 3}" fill="{colour}"/>', end="")
-    print(f'<text x="{LEFT + width + 4:.0f}" y="{y + 10}">{shown.replace(">", "over ")}</text>')
-for mark in (1, 2):
-    x = LEFT + mark * UNIT
-    print(f'<path d="M{x} 16V{ROW * len(rows) + 20}" stroke="#000"/><text x="{x - 6}" y="12">{mark}x</text>')
-print("</svg>")
+DOCS = Path(__file__).parent.parent / "docs"
+BARS = {
+    "mapfold": (1, "#1f6fc2"),
+    "PySpark": (3, "#b85c00"),
+    "Dask bag": (4, "#8250c4"),
+    "DuckDB": (6, "#8a919c"),
+}
+LEFT, WIDTH, ROW = 75, 520, 16
+
+table = (DOCS / "performance.md").read_text().partition("| Job |")[2].partition("\n\n")[0]
+rows = [[cell.strip().removesuffix(" s") for cell in line.split("|")[1:]] for line in table.splitlines()[2:]]
+times = [
+    (row[0], {name: float(row[at]) for name, (at, _) in BARS.items() if row[at][0].isdigit()}) for row in rows
+]
+unit, y, parts = WIDTH / max(max(own.values()) for _, own in times), 0, []
+for job, own in times:
+    parts.append(f'<text x="8" y="{(y := y + ROW + 8)}" font-weight="bold">{job}</text>')
+    for name, seconds in own.items():
+        y, width = y + ROW, round(seconds * unit)
+        parts.append(f'<text x="{LEFT - 6}" y="{y}" text-anchor="end">{name}</text>')
+        parts.append(f'<rect x="{LEFT}" y="{y - 10}" width="{width}" height="12" fill="{BARS[name][1]}"/>')
+        parts.append(f'<text x="{LEFT + width + 4}" y="{y}">{seconds:g} s</text>')
+size = f'width="{LEFT + WIDTH + 50}" height="{y + 12}"'
+head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12"><rect {size} fill="#fff"/>'
+(DOCS / "images/five-jobs.svg").write_text("\n".join([head, *parts, "</svg>\n"]))
