@@ -25,5 +25,6 @@ for job, own in times:
         parts.append(f'<rect x="{LEFT}" y="{y - 10}" width="{width}" height="12" fill="{BARS[name][1]}"/>')
         parts.append(f'<text x="{LEFT + width + 4}" y="{y}">{seconds:g} s</text>')
 size = f'width="{LEFT + WIDTH + 50}" height="{y + 12}"'
-head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12"><rect {size} fill="#fff"/>'
+head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12">'
+head += f'<rect {size} fill="#fff"/>'
 (DOCS / "images/five-jobs.svg").write_text("\n".join([head, *parts, "</svg>\n"]))

@@ -5,6 +5,7 @@ import random
 import textwrap
 
 import pytest
+from conftest import needs_spark
 
 from mapfold.mrjob import cells
 from mapfold.mrjob.api import protocol
@@ -264,3 +265,19 @@ def test_lines_reach_the_reducer_exactly(run):
     assert run(f"{LISTS}    INTERNAL_PROTOCOL = protocol.JSONValueProtocol", "0, 1\n0, 2\n0, 3\n") == [
         "null\t[1, 2, 3]"
     ]
+
+
+@needs_spark
+def test_on_spark(run, save):
+    save("tr a b", "jobs/swap.sh")
+    body = """
+        FILES = ["swap.sh"]
+        def mapper_pre_filter(self):
+            return "sh swap.sh"
+        def mapper(self, _, line):
+            yield line, 1
+        def reducer(self, key, values):
+            yield key, sum(values)
+        combiner = reducer
+    """
+    assert run(body, "a\nb\n", "c\n", words=["--on", "local[2]"]) == ['"b"\t2', '"c"\t1']
