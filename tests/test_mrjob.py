@@ -281,3 +281,13 @@ def test_on_spark(run, save):
         combiner = reducer
     """
     assert run(body, "a\nb\n", "c\n", words=["--on", "local[2]"]) == ['"b"\t2', '"c"\t1']
+
+
+def test_a_steps_properties_are_its_own(run):
+    body = """
+        def steps(self):
+            return [MRStep(mapper=self.note), MRStep(mapper=self.note, jobconf={"late": 1})]
+        def note(self, key, value):
+            yield key, [value, jobconf_from_env("late")]
+    """
+    assert run(body, "a\n") == ['null\t[["a", null], "1"]']

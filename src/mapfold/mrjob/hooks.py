@@ -5,7 +5,8 @@ import functools
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import chdir, contextmanager
 from typing import Any
 
@@ -27,22 +28,27 @@ from mapfold.tasks.reducers import each_group
 
 METHODS = {"mapper": "map_pairs", "combiner": "combine_pairs", "reducer": "reduce_pairs"}
 _process = threading.RLock()
+_replaced: list[dict[str, str | None]] = []  # the variables as each phase that is under way found them
+
+
+def _exchanged(variables: Mapping[str, str | None]) -> dict[str, str | None]:
+    """Set these, or unset them for None, and give what they were."""
+    before = {name: os.environ.pop(name, None) for name in variables}
+    os.environ.update({name: value for name, value in variables.items() if value is not None})
+    return before
 
 
 @contextmanager
 def _within(folder: str, variables: dict[str, str], modules: dict[str, Any]) -> Iterator[None]:
     """Phases of one task take turns, a batch at a time. Each has its own folder, environment and run of the script."""
     with _process, chdir(folder):
-        before = {name: os.environ[name] for name in variables if name in os.environ}
+        _replaced.append(_exchanged({**ChainMap(*_replaced), **variables}))
         outer = sys.modules.get("__job__")
-        os.environ.update(variables)
         sys.modules.update(modules)
         try:
             yield
         finally:
-            for name in variables:
-                os.environ.pop(name, None)
-            os.environ.update(before)
+            _exchanged(_replaced.pop())
             if own := sys.modules.get("__job__"):
                 modules["__job__"], sys.modules["__job__"] = own, outer or own
 

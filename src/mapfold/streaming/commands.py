@@ -89,8 +89,7 @@ class Command(Filter):
 
     def _start(self, folder: str, variables: dict[str, str], log: IO[bytes]) -> subprocess.Popen[bytes]:
         program, environment = self.words[0], os.environ | variables
-        if os.path.isfile(own := os.path.join(folder, program)):
-            program = own
+        program = shutil.which(os.path.join(folder, program)) or program
         try:
             return subprocess.Popen(
                 [program, *self.words[1:]],
