@@ -328,9 +328,9 @@ class Spark(Peer):
         if not delimiter:
             return cls(_context().textFile(path))
         io, conf = "org.apache.hadoop.io", {"textinputformat.record.delimiter": delimiter}
-        format = "org.apache.hadoop.mapred.TextInputFormat"
+        format = "org.apache.hadoop.mapreduce.lib.input.TextInputFormat"
         return cls(
-            _context().hadoopFile(path, format, f"{io}.LongWritable", f"{io}.Text", conf=conf).values()
+            _context().newAPIHadoopFile(path, format, f"{io}.LongWritable", f"{io}.Text", conf=conf).values()
         )
 
     @classmethod
